@@ -1,0 +1,170 @@
+// The driver's devices and contexts.
+#include <cstdio>
+#include <cstring>
+
+#include "sim/driver/card.h"
+
+using whyoom::sim::current_context;
+using whyoom::sim::Machine;
+
+namespace {
+
+// A compute capability 8.6 card, which the CUDA 11, 12 and 13 builds of PyTorch all support.
+constexpr std::pair<CUdevice_attribute, int> kAttributes[] = {
+    {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 8},
+    {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 6},
+    {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 28},
+    {CU_DEVICE_ATTRIBUTE_WARP_SIZE, 32},
+    {CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK, 1024},
+    {CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR, 1536},
+    {CU_DEVICE_ATTRIBUTE_MAX_BLOCKS_PER_MULTIPROCESSOR, 16},
+    {CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X, 1024},
+    {CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y, 1024},
+    {CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z, 64},
+    {CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X, 2147483647},
+    {CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y, 65535},
+    {CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z, 65535},
+    {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK, 49152},
+    {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, 101376},
+    {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR, 102400},
+    {CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_BLOCK, 65536},
+    {CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR, 65536},
+    {CU_DEVICE_ATTRIBUTE_TOTAL_CONSTANT_MEMORY, 65536},
+    {CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, 3145728},
+    {CU_DEVICE_ATTRIBUTE_CLOCK_RATE, 1700000},
+    {CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE, 7000000},
+    {CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH, 192},
+    {CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING, 1},
+};
+
+CUresult check(CUdevice device) {
+  return Machine::get().has_device(device) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE;
+}
+
+CUresult enter_context(CUcontext* context, CUdevice device) {
+  if (const CUresult error = cuDevicePrimaryCtxRetain(context, device)) return error;
+  return cuCtxPushCurrent(*context);
+}
+
+std::vector<CUcontext>& pushed_contexts() {
+  thread_local std::vector<CUcontext> contexts;
+  return contexts;
+}
+
+}  // namespace
+
+extern "C" {
+
+CUresult cuInit(unsigned /*flags*/) {
+  return Machine::get().device_count() > 0 ? CUDA_SUCCESS : CUDA_ERROR_NO_DEVICE;
+}
+
+CUresult cuDriverGetVersion(int* version) {
+  *version = whyoom::sim::kDriverVersion;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetCount(int* count) {
+  *count = Machine::get().device_count();
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGet(CUdevice* device, int ordinal) {
+  *device = ordinal;
+  return check(ordinal);
+}
+
+CUresult cuDeviceGetName(char* name, int length, CUdevice device) {
+  std::snprintf(name, length, "Simulated GPU");
+  return check(device);
+}
+
+CUresult cuDeviceGetUuid(CUuuid* uuid, CUdevice device) {
+  if (const CUresult error = check(device)) return error;
+  *uuid = {};
+  std::memcpy(uuid->bytes, "whyoom", sizeof "whyoom");
+  uuid->bytes[15] = static_cast<char>(Machine::get().card_of(device));
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetPCIBusId(char* id, int length, CUdevice device) {
+  if (const CUresult error = check(device)) return error;
+  std::snprintf(id, length, "0000:%02X:00.0", Machine::get().card_of(device) + 1);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceTotalMem(size_t* bytes, CUdevice device) {
+  *bytes = Machine::get().capacity();
+  return check(device);
+}
+
+CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice device) {
+  *value = 0;
+  for (const auto& [known, known_value] : kAttributes) {
+    if (known == attribute) *value = known_value;
+  }
+  return check(device);
+}
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
+  if (const CUresult error = check(device)) return error;
+  *context = Machine::get().context(device);
+  (*context)->active = true;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned* flags, int* active) {
+  if (const CUresult error = check(device)) return error;
+  *flags = 0;
+  *active = Machine::get().context(device)->active ? 1 : 0;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxReset(CUdevice device) {
+  if (const CUresult error = check(device)) return error;
+  Machine::get().release_all(device);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxCreate_v2(CUcontext* context, unsigned /*flags*/, CUdevice device) {
+  return enter_context(context, device);
+}
+
+CUresult cuCtxCreate(CUcontext* context, CUctxCreateParams* /*parameters*/, unsigned /*flags*/,
+                     CUdevice device) {
+  return enter_context(context, device);
+}
+
+CUresult cuCtxGetCurrent(CUcontext* context) {
+  *context = current_context();
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxSetCurrent(CUcontext context) {
+  current_context() = context;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxPushCurrent(CUcontext context) {
+  pushed_contexts().push_back(current_context());
+  return cuCtxSetCurrent(context);
+}
+
+CUresult cuCtxPopCurrent(CUcontext* context) {
+  if (pushed_contexts().empty()) return CUDA_ERROR_INVALID_CONTEXT;
+  if (context != nullptr) *context = current_context();
+  current_context() = pushed_contexts().back();
+  pushed_contexts().pop_back();
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetDevice(CUdevice* device) { return cuCtxGetDevice_v2(device, nullptr); }
+
+CUresult cuCtxGetDevice_v2(CUdevice* device, CUcontext context) {
+  if (context == nullptr) context = current_context();
+  if (context == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
+  *device = context->device;
+  return CUDA_SUCCESS;
+}
+
+}  // extern "C"

@@ -1,0 +1,111 @@
+// The driver's allocations, copies and fills.
+#include <sys/mman.h>
+
+#include <cstring>
+
+#include "sim/driver/card.h"
+
+using whyoom::sim::current_context;
+using whyoom::sim::Machine;
+
+namespace {
+
+// Small copies carry what frameworks read back (shapes, flags, indices). A large one between
+// devices carries only what kernels did not compute, and would cost host memory.
+constexpr size_t kLargestDeviceCopy = size_t{1} << 20;
+constexpr uintptr_t kPage = 4096;
+
+void* pointer(CUdeviceptr address) { return reinterpret_cast<void*>(address); }
+
+bool on_device(const void* address) {
+  const auto region = Machine::get().region_at(address);
+  return region && region->device != Machine::kHost;
+}
+
+CUresult copy(void* to, const void* from, size_t bytes) {
+  if (bytes <= kLargestDeviceCopy || !on_device(to) || !on_device(from)) {
+    std::memmove(to, from, bytes);
+  }
+  return CUDA_SUCCESS;
+}
+
+}  // namespace
+
+extern "C" {
+
+CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
+  if (current_context() == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
+  if (address == nullptr || bytes == 0) return CUDA_ERROR_INVALID_VALUE;
+  void* memory = Machine::get().allocate(current_context()->device, bytes);
+  if (memory == nullptr) return CUDA_ERROR_OUT_OF_MEMORY;
+  *address = reinterpret_cast<CUdeviceptr>(memory);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemFree(CUdeviceptr address) { return cuMemFreeHost(pointer(address)); }
+
+CUresult cuMemGetInfo(size_t* free, size_t* total) {
+  if (current_context() == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
+  *free = Machine::get().free_bytes(current_context()->device);
+  *total = Machine::get().capacity();
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemHostAlloc(void** address, size_t bytes, unsigned /*flags*/) {
+  *address = bytes == 0 ? nullptr : Machine::get().allocate(Machine::kHost, bytes);
+  return *address != nullptr || bytes == 0 ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+CUresult cuMemAllocHost(void** address, size_t bytes) { return cuMemHostAlloc(address, bytes, 0); }
+
+CUresult cuMemFreeHost(void* address) {
+  return address == nullptr || Machine::get().release(address) ? CUDA_SUCCESS
+                                                               : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuPointerGetAttribute(void* value, CUpointer_attribute attribute, CUdeviceptr address) {
+  const auto region = Machine::get().region_at(pointer(address));
+  if (!region) return CUDA_ERROR_INVALID_VALUE;
+  switch (attribute) {
+    case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
+      *static_cast<unsigned*>(value) =
+          region->device == Machine::kHost ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
+      return CUDA_SUCCESS;
+    case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
+      *static_cast<int*>(value) = std::max(region->device, 0);
+      return CUDA_SUCCESS;
+    case CU_POINTER_ATTRIBUTE_DEVICE_POINTER:
+      *static_cast<CUdeviceptr*>(value) = address;
+      return CUDA_SUCCESS;
+    default:
+      return CUDA_ERROR_NOT_SUPPORTED;
+  }
+}
+
+CUresult cuMemcpy(CUdeviceptr to, CUdeviceptr from, size_t bytes) {
+  return copy(pointer(to), pointer(from), bytes);
+}
+
+CUresult cuMemcpyHtoD(CUdeviceptr to, const void* from, size_t bytes) {
+  return copy(pointer(to), from, bytes);
+}
+
+CUresult cuMemcpyDtoH(void* to, CUdeviceptr from, size_t bytes) {
+  return copy(to, pointer(from), bytes);
+}
+
+CUresult cuMemsetD8(CUdeviceptr address, unsigned char value, size_t bytes) {
+  const uintptr_t first_page = (address + kPage - 1) & ~(kPage - 1);
+  const uintptr_t last_page = (address + bytes) & ~(kPage - 1);
+  if (value != 0 || first_page >= last_page || !on_device(pointer(address))) {
+    std::memset(pointer(address), value, bytes);
+    return CUDA_SUCCESS;
+  }
+  // Dropped pages read as zeros and cost no host memory.
+  std::memset(pointer(address), 0, first_page - address);
+  madvise(pointer(first_page), last_page - first_page, MADV_DONTNEED);
+  std::memset(pointer(last_page), 0, address + bytes - last_page);
+  return CUDA_SUCCESS;
+}
+
+}  // extern "C"

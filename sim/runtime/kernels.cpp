@@ -1,0 +1,40 @@
+// Kernels. A launch does nothing, but what callers ask about a kernel must be plausible.
+#include <cuda_runtime_api.h>
+
+#include "sim/runtime/static_runtime.h"
+#include "sim/stubs.h"
+
+extern "C" {
+
+// nvcc's start-up code calls this once for each source file with kernels.
+void** __cudaRegisterFatBinary(void* /*binary*/) {  // NOLINT(bugprone-reserved-identifier)
+  whyoom::sim::redirect_static_runtime();
+  return static_cast<void**>(whyoom::sim::new_handle());
+}
+
+cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* /*kernel*/) {
+  // Only the fields that every version has: the struct has grown.
+  attributes->sharedSizeBytes = 0;
+  attributes->constSizeBytes = 0;
+  attributes->localSizeBytes = 0;
+  attributes->maxThreadsPerBlock = 1024;
+  attributes->numRegs = 32;
+  attributes->ptxVersion = 86;
+  attributes->binaryVersion = 86;
+  attributes->maxDynamicSharedSizeBytes = 49152;
+  return cudaSuccess;
+}
+
+cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, const void* /*kernel*/,
+                                                          int /*block_size*/, size_t /*shared*/) {
+  *blocks = 2;
+  return cudaSuccess;
+}
+
+cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(int* blocks, const void* kernel,
+                                                                   int block_size, size_t shared,
+                                                                   unsigned /*flags*/) {
+  return cudaOccupancyMaxActiveBlocksPerMultiprocessor(blocks, kernel, block_size, shared);
+}
+
+}  // extern "C"
