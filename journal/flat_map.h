@@ -1,0 +1,98 @@
+// A hash map for use inside the job. Unlike the standard and library ones, it reports a lack of
+// memory by its return value, since nothing here may throw or abort.
+#pragma once
+
+#include <cstdint>
+#include <cstdlib>
+#include <type_traits>
+#include <utility>
+
+namespace whyoom::journal {
+
+inline uint64_t mix(uint64_t seed, uint64_t value) {
+  const auto product =
+      static_cast<__uint128_t>(seed ^ 0xa0761d6478bd642fULL) * (value ^ 0xe7037ed1a0b428dbULL);
+  return static_cast<uint64_t>(product) ^ static_cast<uint64_t>(product >> 64);
+}
+
+// Zero is not a valid key.
+template <typename Value>
+class FlatMap {
+  static_assert(std::is_trivially_copyable_v<Value>);
+
+ public:
+  FlatMap() = default;
+  FlatMap(const FlatMap&) = delete;
+  FlatMap& operator=(const FlatMap&) = delete;
+  ~FlatMap() { std::free(cells_); }
+
+  size_t size() const { return size_; }
+
+  Value* find(uint64_t key) {
+    if (size_ == 0) return nullptr;
+    Cell& cell = cell_for(key);
+    return cell.key != 0 ? &cell.value : nullptr;
+  }
+
+  bool put(uint64_t key, const Value& value) {
+    if (key == 0 || (size_ * 2 >= capacity_ && !grow())) return false;
+    Cell& cell = cell_for(key);
+    size_ += cell.key == 0 ? 1 : 0;
+    cell = {key, value};
+    return true;
+  }
+
+  // Later cells move up, so that churn leaves no tombstones behind.
+  void erase(uint64_t key) {
+    if (size_ == 0) return;
+    size_t hole = &cell_for(key) - cells_;
+    if (cells_[hole].key == 0) return;
+    const size_t mask = capacity_ - 1;
+    for (size_t at = (hole + 1) & mask; cells_[at].key != 0; at = (at + 1) & mask) {
+      if (((at - home(cells_[at].key)) & mask) >= ((at - hole) & mask)) {
+        cells_[hole] = cells_[at];
+        hole = at;
+      }
+    }
+    cells_[hole].key = 0;
+    --size_;
+  }
+
+  void clear() {
+    std::free(std::exchange(cells_, nullptr));
+    size_ = capacity_ = 0;
+  }
+
+ private:
+  struct Cell {
+    uint64_t key;
+    Value value;
+  };
+
+  size_t home(uint64_t key) const { return mix(0, key) & (capacity_ - 1); }
+
+  Cell& cell_for(uint64_t key) {
+    size_t at = home(key);
+    while (cells_[at].key != 0 && cells_[at].key != key) at = (at + 1) & (capacity_ - 1);
+    return cells_[at];
+  }
+
+  bool grow() {
+    const size_t larger = capacity_ == 0 ? 64 : capacity_ * 2;
+    auto* cells = static_cast<Cell*>(std::calloc(larger, sizeof(Cell)));
+    if (cells == nullptr) return false;
+    Cell* old = std::exchange(cells_, cells);
+    const size_t old_capacity = std::exchange(capacity_, larger);
+    for (size_t at = 0; at < old_capacity; ++at) {
+      if (old[at].key != 0) cell_for(old[at].key) = old[at];
+    }
+    std::free(old);
+    return true;
+  }
+
+  Cell* cells_ = nullptr;
+  size_t capacity_ = 0;
+  size_t size_ = 0;
+};
+
+}  // namespace whyoom::journal

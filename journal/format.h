@@ -1,0 +1,242 @@
+// The recording on disk: a header, then chunks of allocation slots and of interned entries.
+// docs/recording.md explains it. A change to any layout here is a new kVersion.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+namespace whyoom::journal {
+
+constexpr std::string_view kMagic = "\x89whyoom\n";
+constexpr std::string_view kExtension = ".rec";
+constexpr uint32_t kVersion = 1;
+
+constexpr size_t kHeaderBytes = 16 << 10;
+constexpr size_t kMaxFileBytes = size_t{1} << 30;
+constexpr size_t kMaxEntryBytes = 4096;
+constexpr size_t kMaxStackDepth = 1024;
+constexpr int kMaxDevices = 32;
+constexpr int kFirstOoms = 4;
+constexpr int kLastOoms = 4;
+constexpr int kOomSlots = kFirstOoms + kLastOoms + 1;  // one more, for a failure under retry
+constexpr uint64_t kUnknown = ~uint64_t{0};
+
+// The file offset of an interned entry. Zero is "none".
+using Id = uint32_t;
+
+// Stores a field after everything written before it, so that SIGKILL never leaves half a record.
+template <typename T>
+void publish(T& field, T value) {
+  std::atomic_ref(field).store(value, std::memory_order_release);
+}
+
+template <typename T>
+T observe(T& field) {
+  return std::atomic_ref(field).load(std::memory_order_acquire);
+}
+
+enum class Kind : uint8_t {
+  kTensor,     // cut from a framework's pool
+  kBlock,      // from the driver, outside any pool
+  kPoolBlock,  // from the driver, and holds tensors
+  kUndecided,  // asked for by a pool's library, with no tensor seen in it yet
+};
+
+enum class Role : uint8_t {
+  kOther,
+  kParameter,
+  kGradient,
+  kOptimizer,
+  kActivation,
+  kInput,
+  kWorkspace,
+  kCommunication,
+};
+
+enum class Phase : uint8_t { kNone, kForward, kBackward, kOptimizer };
+
+enum class End : uint32_t { kNone, kExited, kSignal, kReplaced };
+
+// What the recorder could not see: bit numbers in Header::gaps.
+enum class Gap : uint8_t {
+  kJournalFull,
+  kHostMemory,
+  kNoDriver,
+  kTooManyDevices,
+  kTooManyDefinitions,
+  kUnknownPython,
+  kPoolUnseen,
+  kTensorLayout,
+};
+
+enum class ShapeForm : uint8_t { kNone, kPacked, kInterned };
+
+// What an allocation is, and where it came from.
+struct Tag {
+  Id stack;  // the innermost Frame
+  Id layer;
+  Id op;
+  Id dtype;
+  Role role;
+  uint8_t layer_missed;  // made in a layer that could not be named, rather than outside any
+  ShapeForm shape_form;
+  uint8_t shape_bytes;
+  uint8_t shape[20];  // the dimensions as varints, or the Id of a text that holds those
+};
+static_assert(sizeof(Tag) == 40);
+
+// One allocation. It was live at every clock value from `born` up to, but not including, `died`.
+struct Slot {
+  uint64_t born;  // zero: the slot is empty
+  uint64_t died;  // zero: still live
+  uint64_t address;
+  uint64_t bytes;
+  uint32_t step;
+  Kind kind;
+  uint8_t device;
+  uint16_t unused;
+  Tag tag;
+
+  bool live_at(uint64_t clock) const {
+    return born != 0 && born <= clock && (died == 0 || died > clock);
+  }
+};
+static_assert(sizeof(Slot) == 80);
+
+// A device's totals at one clock value. Any of the sizes may be kUnknown.
+struct Moment {
+  uint64_t clock;
+  uint64_t free;          // from the driver
+  uint64_t pool_bytes;    // from the framework
+  uint64_t pool_tensors;  // from the framework
+  uint32_t step;          // zero: the job has no steps
+  uint32_t device;
+};
+static_assert(sizeof(Moment) == 40);
+
+struct Device {
+  uint32_t used;
+  uint32_t current_peak;  // the other is being written
+  uint64_t capacity;
+  uint64_t free;
+  uint64_t pool_bytes;
+  uint64_t pool_tensors;
+  Moment peaks[2];
+  uint8_t uuid[16];
+  char name[96];
+};
+static_assert(sizeof(Device) == 232);
+
+struct Oom {
+  uint64_t clock;  // zero: the slot is empty
+  Moment moment;
+  uint64_t bytes;
+  uint64_t unix_nanoseconds;
+  uint64_t allocations_before;
+  Tag tag;
+  Phase phase;
+  uint8_t reached_user;  // not one that the framework is expected to catch itself
+  uint8_t unused[6];
+};
+static_assert(sizeof(Oom) == 120);
+
+// Tells a process from a later one with its pid, and from one on another machine.
+struct Identity {
+  uint64_t start_ticks;
+  uint64_t pid_namespace;
+  char boot_id[40];
+  int32_t pid;
+  uint32_t unused;
+};
+static_assert(sizeof(Identity) == 64);
+
+struct Header {
+  char magic[8];
+  uint32_t version;
+  uint32_t step;
+  uint64_t file_bytes;
+  uint64_t allocations;     // ever made
+  uint64_t oom_count;       // including those no longer kept
+  uint64_t progress_clock;  // a step has completed since every failure before this
+  uint64_t gaps;
+  End end;
+  int32_t end_code;  // exit code or signal
+  int32_t rank;      // negative: none
+  uint32_t keep;
+  // The whyoom program writes these two.
+  uint64_t reported_clock;  // of the failure that was last reported
+  uint32_t concluded;       // the job's end has been dealt with
+  uint32_t unused;
+  Identity identity;
+  char host[72];
+  char roll[512];      // the file in which `whyoom run` lists its recordings
+  char command[4096];  // arguments, each ended by a zero byte
+  uint64_t command_bytes;
+  Oom ooms[kOomSlots];
+  Device devices[kMaxDevices];
+
+  bool succeeded() const { return end == End::kReplaced || (end == End::kExited && end_code == 0); }
+  bool recovered(const Oom& oom) const { return succeeded() || oom.clock < progress_clock; }
+
+  // Null if there is none.
+  const Oom* last_oom() const {
+    const Oom* last = nullptr;
+    for (const Oom& oom : ooms) {
+      if (oom.clock > (last != nullptr ? last->clock : 0)) last = &oom;
+    }
+    return last;
+  }
+};
+static_assert(sizeof(Header) == 13344 && sizeof(Header) <= kHeaderBytes);
+
+enum class ChunkKind : uint32_t { kSlots = 1, kEntries };
+
+struct ChunkHeader {
+  ChunkKind kind;
+  uint32_t bytes;  // including this header
+};
+
+enum class EntryKind : uint16_t { kText = 1, kPythonFrame, kNativeFrame, kBinary, kModel, kLayer };
+
+struct EntryHeader {
+  EntryKind kind;
+  uint16_t bytes;  // of the payload that follows
+};
+
+// A frame's caller is always interned first, so it has the smaller Id.
+struct PythonFrame {
+  static constexpr EntryKind kKind = EntryKind::kPythonFrame;
+  Id caller;
+  Id function;
+  Id file;
+  int32_t line;
+};
+
+struct NativeFrame {
+  static constexpr EntryKind kKind = EntryKind::kNativeFrame;
+  Id caller;
+  Id binary;
+  uint64_t address;  // a return address, as in the binary's file
+};
+
+struct Binary {
+  static constexpr EntryKind kKind = EntryKind::kBinary;
+  Id path;
+  Id build_id;
+};
+
+struct Model {
+  static constexpr EntryKind kKind = EntryKind::kModel;
+  Id class_name;
+  uint32_t instance;  // tells apart the live models of one class
+};
+
+struct Layer {
+  static constexpr EntryKind kKind = EntryKind::kLayer;
+  Id model;
+  Id name;
+};
+
+}  // namespace whyoom::journal

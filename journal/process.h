@@ -1,0 +1,15 @@
+// Whether the process that wrote a recording still runs.
+#pragma once
+
+#include "journal/format.h"
+
+namespace whyoom::journal {
+
+Identity own_identity();
+
+bool is_alive(int pid);
+
+// False too when the process is on another machine or in another container.
+bool is_running(const Identity& identity);
+
+}  // namespace whyoom::journal

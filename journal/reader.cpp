@@ -1,0 +1,165 @@
+#include "journal/reader.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "journal/shape.h"
+
+namespace whyoom::journal {
+namespace {
+
+// No card is this large. The bound keeps every sum of sizes from overflowing.
+constexpr uint64_t kMaxAllocationBytes = uint64_t{1} << 48;
+constexpr uint64_t kMaxTotalBytes = uint64_t{1} << 60;
+
+void check_signature(std::string_view start) {
+  if (start.empty()) throw Unreadable("the file is empty");
+  if (!kMagic.starts_with(start.substr(0, kMagic.size()))) {
+    throw Unreadable("it is not a whyoom recording");
+  }
+}
+
+std::string read_start(int descriptor, size_t bytes) {
+  std::string contents(bytes, '\0');
+  size_t done = 0;
+  while (done < bytes) {
+    const ssize_t got = pread(descriptor, &contents[done], bytes - done, static_cast<off_t>(done));
+    if (got == 0) break;
+    if (got < 0 && errno != EINTR) throw Unreadable(std::strerror(errno));
+    done += std::max<ssize_t>(got, 0);
+  }
+  contents.resize(done);
+  return contents;
+}
+
+std::string read_recording(int descriptor) {
+  struct stat status {};
+  if (fstat(descriptor, &status) != 0) throw Unreadable(std::strerror(errno));
+  if (!S_ISREG(status.st_mode)) throw Unreadable("it is not a regular file");
+  check_signature(read_start(descriptor, kMagic.size()));
+  if (static_cast<size_t>(status.st_size) > kMaxFileBytes) {
+    throw Unreadable("it is larger than 1 GiB, the limit for a recording");
+  }
+  // A running job may add a chunk between the two calls.
+  return read_start(descriptor, status.st_size + (4 << 20));
+}
+
+void forget_if_absurd(uint64_t& bytes) {
+  if (bytes > kMaxAllocationBytes) bytes = kUnknown;
+}
+
+template <typename Totals>
+void check_totals(Totals& totals) {
+  forget_if_absurd(totals.free);
+  forget_if_absurd(totals.pool_bytes);
+  forget_if_absurd(totals.pool_tensors);
+}
+
+}  // namespace
+
+Reader::Reader(int descriptor) : Reader(read_recording(descriptor)) {}
+
+Reader::Reader(std::string contents) : contents_(std::move(contents)) {
+  read_header();
+  read_chunks();
+}
+
+void Reader::read_header() {
+  check_signature(contents_);
+  std::memcpy(&header_, contents_.data(), std::min(contents_.size(), sizeof header_));
+  const std::string size = std::to_string(contents_.size());
+  if (contents_.size() >= offsetof(Header, step) && header_.version != kVersion) {
+    throw Unreadable("it has format version " + std::to_string(header_.version) +
+                     ", and this whyoom reads version " + std::to_string(kVersion));
+  }
+  if (contents_.size() < offsetof(Header, roll)) {
+    throw Unreadable("it is truncated: its " + size + " bytes do not even name the process");
+  }
+  if (contents_.size() < header_.file_bytes) {
+    damage_ = "the recording is truncated: it has " + size + " of its " +
+              std::to_string(header_.file_bytes) + " bytes";
+  }
+
+  // A record that the cut goes through would read as zeros, which are not what was observed.
+  const auto is_whole = [&](const auto& record) {
+    const auto* end = reinterpret_cast<const char*>(&record + 1);
+    return static_cast<size_t>(end - reinterpret_cast<const char*>(&header_)) <= contents_.size();
+  };
+  header_.command_bytes = std::min<uint64_t>(header_.command_bytes, sizeof header_.command);
+  for (Oom& oom : header_.ooms) {
+    if (!is_whole(oom) || oom.moment.device >= kMaxDevices) oom.clock = 0;
+    check_totals(oom.moment);
+  }
+  for (Device& device : header_.devices) {
+    if (!is_whole(device) || device.used == 0) {
+      device = {};
+      device.capacity = kUnknown;
+    }
+    device.current_peak &= 1;
+    forget_if_absurd(device.capacity);
+    check_totals(device);
+    check_totals(device.peaks[device.current_peak]);
+  }
+}
+
+void Reader::read_chunks() {
+  const size_t end = std::min<uint64_t>(contents_.size(), header_.file_bytes);
+  for (size_t at = kHeaderBytes; at + sizeof(ChunkHeader) <= end;) {
+    ChunkHeader chunk{};
+    std::memcpy(&chunk, &contents_[at], sizeof chunk);
+    if (chunk.bytes < sizeof chunk ||
+        (chunk.kind != ChunkKind::kSlots && chunk.kind != ChunkKind::kEntries)) {
+      damage_ = "the recording is damaged from byte " + std::to_string(at) + " on";
+      break;
+    }
+    if (chunk.kind == ChunkKind::kSlots) {
+      read_slots(std::string_view(contents_).substr(at + sizeof chunk, chunk.bytes - sizeof chunk));
+    }
+    at += chunk.bytes;
+  }
+  uint64_t total = 0;
+  const size_t dropped = std::erase_if(slots_, [&](const Slot& slot) {
+    return slot.device >= kMaxDevices || slot.kind > Kind::kUndecided ||
+           slot.bytes > kMaxAllocationBytes || total > kMaxTotalBytes || (total += slot.bytes) == 0;
+  });
+  if (dropped > 0 && damage_.empty()) {
+    damage_ =
+        "the recording is damaged: " + std::to_string(dropped) + " allocations are unreadable";
+  }
+}
+
+void Reader::read_slots(std::string_view bytes) {
+  for (; bytes.size() >= sizeof(Slot); bytes.remove_prefix(sizeof(Slot))) {
+    Slot slot{};
+    std::memcpy(&slot, bytes.data(), sizeof slot);
+    if (slot.born != 0) slots_.push_back(slot);
+  }
+}
+
+std::optional<std::string_view> Reader::payload(Id id, EntryKind kind) const {
+  EntryHeader head{};
+  if (id < kHeaderBytes || id + sizeof head > contents_.size()) return std::nullopt;
+  std::memcpy(&head, &contents_[id], sizeof head);
+  if (head.kind != kind || head.bytes > kMaxEntryBytes ||
+      id + sizeof head + head.bytes > contents_.size()) {
+    return std::nullopt;
+  }
+  return std::string_view(contents_).substr(id + sizeof head, head.bytes);
+}
+
+std::optional<std::vector<int64_t>> Reader::shape(const Tag& tag) const {
+  if (tag.shape_form == ShapeForm::kPacked && tag.shape_bytes <= sizeof tag.shape) {
+    return unpack_shape({tag.shape, tag.shape_bytes});
+  }
+  if (tag.shape_form != ShapeForm::kInterned) return std::nullopt;
+  Id id = 0;
+  std::memcpy(&id, tag.shape, sizeof id);
+  const auto packed = text(id);
+  if (!packed) return std::nullopt;
+  return unpack_shape({reinterpret_cast<const uint8_t*>(packed->data()), packed->size()});
+}
+
+}  // namespace whyoom::journal

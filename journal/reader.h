@@ -1,0 +1,60 @@
+// Reads a recording. Nothing in the file is trusted: what is missing or damaged reads as absent.
+#pragma once
+
+#include <cstring>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "journal/format.h"
+
+namespace whyoom::journal {
+
+// The file yields nothing. The message names the cause, but not the file.
+struct Unreadable : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+class Reader {
+ public:
+  // Takes a copy of the file as it is now. Throws Unreadable.
+  explicit Reader(int descriptor);
+  explicit Reader(std::string contents);
+
+  const Header& header() const { return header_; }
+  const std::vector<Slot>& slots() const { return slots_; }
+  // What is wrong with a file that still yields something, or empty.
+  const std::string& damage() const { return damage_; }
+
+  std::optional<std::string_view> text(Id id) const { return payload(id, EntryKind::kText); }
+  std::optional<std::vector<int64_t>> shape(const Tag& tag) const;
+
+  template <typename Entry>
+  std::optional<Entry> entry(Id id) const {
+    const auto bytes = payload(id, Entry::kKind);
+    if (!bytes || bytes->size() != sizeof(Entry)) return std::nullopt;
+    Entry entry{};
+    std::memcpy(&entry, bytes->data(), sizeof entry);
+    return entry;
+  }
+
+ private:
+  std::optional<std::string_view> payload(Id id, EntryKind kind) const;
+  void read_header();
+  void read_chunks();
+  void read_slots(std::string_view bytes);
+
+  std::string contents_;
+  Header header_{};
+  std::vector<Slot> slots_;
+  std::string damage_;
+};
+
+// A character array of the header, which may lack its terminator.
+template <size_t N>
+std::string_view field_text(const char (&field)[N]) {
+  return {field, strnlen(field, N)};
+}
+
+}  // namespace whyoom::journal

@@ -1,0 +1,259 @@
+#include "journal/writer.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <chrono>
+#include <cstring>
+
+#include "journal/shape.h"
+
+namespace whyoom::journal {
+namespace {
+
+constexpr size_t kSmallestChunk = 16 << 10;
+constexpr size_t kLargestChunk = 1 << 20;
+// A job that generates code without end must not grow the recording without end.
+constexpr size_t kMaxInternedBytes = 16 << 20;
+
+bool counts_as_live_bytes(Kind kind) { return kind == Kind::kTensor || kind == Kind::kBlock; }
+
+}  // namespace
+
+bool Writer::create(const std::string& path) {
+  if (!file_.create(path)) return false;
+  header_ = reinterpret_cast<Header*>(file_.extend(kHeaderBytes));
+  if (header_ == nullptr) {
+    const int error = errno;
+    unlink(path.c_str());
+    errno = error;
+    return false;
+  }
+  header_->version = kVersion;
+  header_->file_bytes = kHeaderBytes;
+  header_->rank = -1;
+  kMagic.copy(header_->magic, sizeof header_->magic);
+  return true;
+}
+
+void Writer::note(Gap gap) { header_->gaps |= uint64_t{1} << static_cast<int>(gap); }
+
+void Writer::close(Gap gap) { header_->gaps &= ~(uint64_t{1} << static_cast<int>(gap)); }
+
+bool Writer::grow(ChunkKind kind, Space& space) {
+  if (growth_error_ != 0) return false;
+  const size_t bytes = std::clamp(space.total, kSmallestChunk, kLargestChunk);
+  char* chunk = file_.extend(bytes);
+  if (chunk == nullptr) {
+    growth_error_ = errno;
+    note(Gap::kJournalFull);
+    return false;
+  }
+  *reinterpret_cast<ChunkHeader*>(chunk) = {kind, static_cast<uint32_t>(bytes)};
+  publish(header_->file_bytes, uint64_t{file_.size()});
+  space.rest = {chunk + sizeof(ChunkHeader), bytes - sizeof(ChunkHeader)};
+  space.total += bytes;
+  return true;
+}
+
+Id Writer::intern(EntryKind kind, std::string_view payload) {
+  payload = payload.substr(0, kMaxEntryBytes);
+  const EntryHeader head{kind, static_cast<uint16_t>(payload.size())};
+  const uint64_t key = mix(static_cast<uint64_t>(kind), std::hash<std::string_view>()(payload));
+  if (const Interned* known = interned_.find(key);
+      known != nullptr && std::memcmp(known->entry, &head, sizeof head) == 0 &&
+      payload == std::string_view(known->entry + sizeof head, head.bytes)) {
+    return known->id;
+  }
+  const size_t bytes = sizeof head + payload.size();
+  if (entry_space_.rest.size() < bytes) {
+    if (entry_space_.total >= kMaxInternedBytes || !grow(ChunkKind::kEntries, entry_space_)) {
+      note(Gap::kJournalFull);
+      return 0;
+    }
+    next_id_ = static_cast<Id>(file_.size() - entry_space_.rest.size());
+  }
+  char* entry = entry_space_.rest.data();
+  std::memcpy(entry, &head, sizeof head);
+  payload.copy(entry + sizeof head, payload.size());
+  entry_space_.rest = entry_space_.rest.subspan(bytes);
+  interned_.put(key, {entry, next_id_});
+  return std::exchange(next_id_, next_id_ + static_cast<Id>(bytes));
+}
+
+std::string_view Writer::text_of(Id id) const {
+  if (id == 0) return {};
+  const char* entry = file_.at(id);
+  EntryHeader head{};
+  std::memcpy(&head, entry, sizeof head);
+  return {entry + sizeof head, head.bytes};
+}
+
+void Writer::set_shape(Tag& tag, std::span<const int64_t> shape) {
+  const size_t bytes = pack_shape(shape, tag.shape);
+  if (bytes <= sizeof tag.shape) {
+    tag.shape_bytes = static_cast<uint8_t>(bytes);
+    tag.shape_form = ShapeForm::kPacked;
+    return;
+  }
+  std::vector<uint8_t> packed(bytes);
+  pack_shape(shape, packed);
+  const Id id = bytes <= kMaxEntryBytes ? text({reinterpret_cast<char*>(packed.data()), bytes}) : 0;
+  std::memcpy(tag.shape, &id, sizeof id);
+  tag.shape_form = id != 0 ? ShapeForm::kInterned : ShapeForm::kNone;
+}
+
+Device& Writer::device(int index) {
+  Device& device = header_->devices[index];
+  if (device.used == 0) {
+    device.capacity = device.free = device.pool_bytes = device.pool_tensors = kUnknown;
+    publish(device.used, 1U);
+  }
+  return device;
+}
+
+Slot* Writer::find(FlatMap<Slot*>& index, uint64_t address) {
+  Slot** found = index.find(address);
+  return found != nullptr ? *found : nullptr;
+}
+
+void Writer::recycle(Slot& slot) {
+  publish(slot.born, uint64_t{0});
+  publish(slot.address, reinterpret_cast<uint64_t>(std::exchange(vacant_, &slot)));
+}
+
+bool Writer::is_kept(const Slot& slot) const {
+  const Device& device = header_->devices[slot.device];
+  return slot.live_at(device.peaks[device.current_peak].clock) ||
+         std::any_of(std::begin(header_->ooms), std::end(header_->ooms), [&](const Oom& oom) {
+           return oom.moment.device == slot.device && slot.live_at(oom.clock);
+         });
+}
+
+// Takes back the slots that only an outdated peak or a dropped failure needed.
+void Writer::sweep() {
+  retired_since_sweep_ = 0;
+  for (const std::span<Slot> chunk : slot_chunks_) {
+    for (Slot& slot : chunk) {
+      if (slot.born != 0 && slot.died != 0 && !is_kept(slot)) recycle(slot);
+    }
+  }
+}
+
+Slot* Writer::take_slot() {
+  // A sweep reads every slot, so it waits until enough have been retired to pay for it.
+  if (vacant_ == nullptr && retired_since_sweep_ * 8 > slot_space_.total / sizeof(Slot)) sweep();
+  if (vacant_ != nullptr) {
+    return std::exchange(vacant_, reinterpret_cast<Slot*>(vacant_->address));
+  }
+  if (slot_space_.rest.size() < sizeof(Slot)) {
+    if (!grow(ChunkKind::kSlots, slot_space_)) return nullptr;
+    slot_chunks_.emplace_back(reinterpret_cast<Slot*>(slot_space_.rest.data()),
+                              slot_space_.rest.size() / sizeof(Slot));
+  }
+  auto* slot = reinterpret_cast<Slot*>(slot_space_.rest.data());
+  slot_space_.rest = slot_space_.rest.subspan(sizeof(Slot));
+  return slot;
+}
+
+Moment Writer::keep_moment(int device) {
+  totals_[device].newest_kept_clock = clock_;
+  const Device& now = this->device(device);
+  return {clock_,           now.free,      now.pool_bytes,
+          now.pool_tensors, header_->step, static_cast<uint32_t>(device)};
+}
+
+bool Writer::would_peak(int device, uint64_t bytes) const {
+  return totals_[device].live + bytes > totals_[device].peak;
+}
+
+void Writer::count(const Slot& slot) {
+  if (!counts_as_live_bytes(slot.kind)) return;
+  Totals& totals = totals_[slot.device];
+  totals.live += slot.bytes;
+  if (totals.live <= totals.peak) return;
+  totals.peak = totals.live;
+  Device& device = header_->devices[slot.device];
+  const uint32_t spare = 1 - device.current_peak;
+  device.peaks[spare] = keep_moment(slot.device);
+  publish(device.current_peak, spare);
+}
+
+Slot* Writer::add(Kind kind, int device, uint64_t address, uint64_t bytes, const Tag& tag) {
+  FlatMap<Slot*>& index = index_of(kind);
+  if (Slot* stale = find(index, address)) remove(*stale);
+  this->device(device);
+  ++header_->allocations;
+  Slot* slot = take_slot();
+  if (slot == nullptr) return nullptr;
+  if (!index.put(address, slot)) {
+    note(Gap::kHostMemory);
+    recycle(*slot);
+    return nullptr;
+  }
+  *slot = {0, 0, address, bytes, header_->step, kind, static_cast<uint8_t>(device), 0, tag};
+  publish(slot->born, tick());
+  count(*slot);
+  return slot;
+}
+
+void Writer::decide(Slot& undecided, Kind kind) {
+  undecided.kind = kind;
+  count(undecided);
+}
+
+void Writer::remove(Slot& slot) {
+  index_of(slot.kind).erase(slot.address);
+  Totals& totals = totals_[slot.device];
+  if (counts_as_live_bytes(slot.kind)) totals.live -= slot.bytes;
+  if (slot.born > totals.newest_kept_clock) {
+    recycle(slot);
+    return;
+  }
+  publish(slot.died, tick());
+  ++retired_since_sweep_;
+}
+
+// When all are taken, the oldest after the first few gives way.
+Oom& Writer::vacant_oom() {
+  std::array<Oom*, kOomSlots> by_age{};
+  for (int i = 0; i < kOomSlots; ++i) by_age[i] = &header_->ooms[i];
+  std::sort(by_age.begin(), by_age.end(), [](Oom* a, Oom* b) { return a->clock < b->clock; });
+  return *by_age[by_age[0]->clock == 0 ? 0 : kFirstOoms];
+}
+
+uint64_t Writer::add_oom(int device, uint64_t bytes, const Tag& tag, Phase phase,
+                         bool reached_user) {
+  Oom& oom = vacant_oom();
+  publish(oom.clock, uint64_t{0});
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+  tick();
+  const std::chrono::nanoseconds now = std::chrono::system_clock::now().time_since_epoch();
+  oom = {0,
+         keep_moment(device),
+         bytes,
+         static_cast<uint64_t>(now.count()),
+         header_->allocations,
+         tag,
+         phase,
+         static_cast<uint8_t>(reached_user),
+         {}};
+  ++header_->oom_count;
+  publish(oom.clock, clock_);
+  return clock_;
+}
+
+Oom* Writer::find_oom(uint64_t clock) {
+  for (Oom& oom : header_->ooms) {
+    if (clock != 0 && oom.clock == clock) return &oom;
+  }
+  return nullptr;
+}
+
+void Writer::retract(Oom& oom) {
+  publish(oom.clock, uint64_t{0});
+  --header_->oom_count;
+}
+
+}  // namespace whyoom::journal

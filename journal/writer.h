@@ -1,0 +1,104 @@
+// Writes a recording. Its size follows the live set: the slot of a freed allocation is reused,
+// unless the allocation was live at a peak or at a kept failure. Not thread-safe.
+#pragma once
+
+#include <array>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "journal/flat_map.h"
+#include "journal/format.h"
+#include "journal/mapped_file.h"
+
+namespace whyoom::journal {
+
+class Writer {
+ public:
+  // Sets errno on failure, and leaves no file.
+  bool create(const std::string& path);
+
+  const std::string& path() const { return file_.path(); }
+  Header& header() { return *header_; }
+  void note(Gap gap);
+  void close(Gap gap);
+  // The errno of the first failure to grow, or zero.
+  int growth_error() const { return growth_error_; }
+
+  // These return zero when there is no room.
+  Id text(std::string_view text) { return intern(EntryKind::kText, text); }
+  template <typename Entry>
+  Id intern(const Entry& entry) {
+    return intern(Entry::kKind, {reinterpret_cast<const char*>(&entry), sizeof entry});
+  }
+
+  std::string_view text_of(Id id) const;  // empty for zero
+
+  void set_shape(Tag& tag, std::span<const int64_t> shape);
+
+  // Marks the device as used, with every figure unknown, the first time.
+  Device& device(int index);
+
+  // Null when there is no room. An allocation still listed at the address is taken as freed.
+  Slot* add(Kind kind, int device, uint64_t address, uint64_t bytes, const Tag& tag);
+  Slot* find_tensor(uint64_t address) { return find(tensors_, address); }
+  Slot* find_block(uint64_t address) { return find(blocks_, address); }
+  void decide(Slot& undecided, Kind kind);
+  void remove(Slot& slot);
+  // Whether adding this much would pass the device's peak.
+  bool would_peak(int device, uint64_t bytes) const;
+
+  // Keeps the device's present state with the failure. Returns the failure's clock.
+  uint64_t add_oom(int device, uint64_t bytes, const Tag& tag, Phase phase, bool reached_user);
+  Oom* find_oom(uint64_t clock);
+  void retract(Oom& oom);
+
+  uint64_t tick() { return ++clock_; }
+
+ private:
+  struct Interned {
+    const char* entry;
+    Id id;
+  };
+  struct Totals {
+    uint64_t live = 0;
+    uint64_t peak = 0;
+    uint64_t newest_kept_clock = 0;
+  };
+  // The unused rest of the newest chunk of a kind.
+  struct Space {
+    std::span<char> rest;
+    size_t total = 0;
+  };
+
+  static Slot* find(FlatMap<Slot*>& index, uint64_t address);
+  FlatMap<Slot*>& index_of(Kind kind) { return kind == Kind::kTensor ? tensors_ : blocks_; }
+  Id intern(EntryKind kind, std::string_view payload);
+  bool grow(ChunkKind kind, Space& space);
+  Slot* take_slot();
+  void recycle(Slot& slot);
+  void sweep();
+  bool is_kept(const Slot& slot) const;
+  void count(const Slot& slot);
+  Moment keep_moment(int device);
+  Oom& vacant_oom();
+
+  MappedFile file_;
+  Header* header_ = nullptr;
+  uint64_t clock_ = 0;
+  int growth_error_ = 0;
+
+  Space entry_space_;
+  Id next_id_ = 0;
+  FlatMap<Interned> interned_;
+
+  Space slot_space_;
+  std::vector<std::span<Slot>> slot_chunks_;
+  Slot* vacant_ = nullptr;  // a list, linked through `address`
+  size_t retired_since_sweep_ = 0;
+  FlatMap<Slot*> tensors_;
+  FlatMap<Slot*> blocks_;
+  std::array<Totals, kMaxDevices> totals_;
+};
+
+}  // namespace whyoom::journal
