@@ -1,0 +1,59 @@
+#include "preload/ending.h"
+
+#include <unistd.h>
+
+#include <cinttypes>
+#include <ctime>
+
+#include "journal/process.h"
+#include "preload/message.h"
+#include "preload/recorder.h"
+
+namespace whyoom {
+namespace {
+
+Recorder* own_recorder() {
+  Recorder* recorder = Recorder::started();
+  return recorder != nullptr && recorder->header().identity.pid == getpid() ? recorder : nullptr;
+}
+
+bool wait_for_report(Recorder& recorder) {
+  constexpr timespec kPause{0, 5'000'000};
+  constexpr int kMostPauses = 4000;  // 20 seconds
+  for (int pause = 0; pause < kMostPauses; ++pause) {
+    const bool watched = journal::is_alive(recorder.watcher());
+    if (journal::observe(recorder.header().concluded) != 0) return true;
+    if (!watched) break;
+    nanosleep(&kPause, nullptr);
+  }
+  return false;
+}
+
+}  // namespace
+
+void record_end(journal::End end) {
+  if (Recorder* recorder = own_recorder()) journal::publish(recorder->header().end, end);
+}
+
+void record_exit(int status) {
+  Recorder* recorder = own_recorder();
+  if (recorder == nullptr || recorder->header().end == journal::End::kExited) return;
+  journal::Header& header = recorder->header();
+  recorder->read_rank();
+  header.end_code = status & 0xff;
+  record_end(journal::End::kExited);
+
+  const journal::Oom* oom = header.last_oom();
+  if (oom != nullptr && wait_for_report(*recorder)) return;
+  if (header.roll[0] != '\0' && access(header.roll, F_OK) == 0) return;  // left to `whyoom run`
+  const char* path = recorder->path().c_str();
+  if (header.succeeded()) {
+    if (header.keep == 0) unlink(path);
+  } else if (oom != nullptr && !header.recovered(*oom)) {
+    say("GPU %u ran out of memory on a request for %" PRIu64
+        " bytes. The whyoom program was not there to say why; run: whyoom report %s",
+        oom->moment.device, oom->bytes, path);
+  }
+}
+
+}  // namespace whyoom

@@ -1,0 +1,73 @@
+// The life of the process: fork, exec and exit.
+#include <dlfcn.h>
+#include <pthread.h>
+
+#include <cstdlib>
+
+#include "preload/ending.h"
+#include "preload/hooks/call.h"
+#include "preload/linker.h"
+#include "preload/recorder.h"
+#include "preload/thread_state.h"
+#include "preload/torch/adapter.h"
+
+// X(function, handler). Python's os._exit, which ends every forked worker, runs no exit handler.
+#define WHYOOM_PROCESS_HOOKS(X) \
+  X(_exit, leave)               \
+  X(_Exit, leave)               \
+  X(execv, replace)             \
+  X(execve, replace)            \
+  X(execvp, replace)            \
+  X(execvpe, replace)
+
+namespace whyoom {
+namespace {
+
+Word leave(const Call& call) {
+  record_exit(static_cast<int>(call.words[0]));
+  return call.forward();
+}
+
+Word replace(const Call& call) {
+  record_end(journal::End::kReplaced);
+  const Word result = call.forward();
+  record_end(journal::End::kNone);
+  return result;
+}
+
+#define WHYOOM_DEFINITION(name, handler) void* next_##name = nullptr;
+WHYOOM_PROCESS_HOOKS(WHYOOM_DEFINITION)
+
+// Done at load time, as dlsym is not safe where these are called: after vfork, or in a handler.
+void find_definitions() {
+#define WHYOOM_FIND(name, handler) next_##name = find_symbol(RTLD_NEXT, #name);
+  WHYOOM_PROCESS_HOOKS(WHYOOM_FIND)
+}
+
+// The child starts a recording of its own if it ever allocates.
+void in_forked_child() {
+  LoadedObjects::release_after_fork();
+  Recorder::forget_after_fork();
+  ThreadState::forget_all_after_fork();
+  torch::Adapter::forget_after_fork();
+}
+
+[[gnu::constructor]] void at_load() {
+  find_definitions();
+  pthread_atfork(LoadedObjects::hold_for_fork, LoadedObjects::release_after_fork, in_forked_child);
+  // Registered this early, it runs after the job's own exit handlers.
+  on_exit([](int status, void* /*unused*/) { record_exit(status); }, nullptr);
+}
+
+}  // namespace
+
+// Another library's constructor may call one of these before ours has run.
+#define WHYOOM_EXPORT(name, handler)                                                  \
+  [[gnu::visibility("default")]] Word hook_##name(Word a, Word b, Word c) asm(#name); \
+  Word hook_##name(Word a, Word b, Word c) {                                          \
+    if (next_##name == nullptr) find_definitions();                                   \
+    return handler({next_##name, {a, b, c}});                                         \
+  }
+WHYOOM_PROCESS_HOOKS(WHYOOM_EXPORT)
+
+}  // namespace whyoom

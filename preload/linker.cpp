@@ -1,0 +1,76 @@
+#include "preload/linker.h"
+
+#include <dlfcn.h>
+
+#include <atomic>
+
+namespace whyoom {
+namespace {
+
+constexpr std::string_view kRuntime = "libcudart";
+
+Dlsym glibc_dlsym() {
+  static std::atomic<Dlsym> found = nullptr;
+  if (found.load(std::memory_order_relaxed) == nullptr) {
+    found = reinterpret_cast<Dlsym>(dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.2.5"));
+  }
+  return found.load(std::memory_order_relaxed);
+}
+
+void* checked(void* result) {
+  if (result == nullptr) dlerror();
+  return result;
+}
+
+void* find_in_object(const LoadedObject* object, const char* name) {
+  if (object == nullptr || object->name.empty()) return nullptr;
+  void* found = find_in_library(object->name.c_str(), name);
+  return is_ours(found) ? nullptr : found;
+}
+
+}  // namespace
+
+Dlsym next_dlsym() {
+  static std::atomic<Dlsym> found = nullptr;
+  if (found.load(std::memory_order_relaxed) == nullptr) {
+    found = reinterpret_cast<Dlsym>(find_symbol(RTLD_NEXT, "dlsym"));
+  }
+  return found.load(std::memory_order_relaxed);
+}
+
+void* find_symbol(void* handle, const char* name) { return checked(glibc_dlsym()(handle, name)); }
+
+void* find_in_library(const char* library, const char* name) {
+  void* handle = checked(dlopen(library, RTLD_LAZY | RTLD_NOLOAD));
+  if (handle == nullptr) return nullptr;
+  void* found = find_symbol(handle, name);
+  dlclose(handle);
+  return found;
+}
+
+void* visible_definition(const char* name, const void* caller, LoadedObjects& objects) {
+  objects.refresh();
+  const LoadedObject* from = objects.at(caller);
+  void* global = find_symbol(RTLD_NEXT, name);
+  if (global == nullptr) return find_in_object(from, name);  // loaded with RTLD_LOCAL
+
+  // With two CUDA runtimes loaded, the first need not be the one that the caller was linked to.
+  const LoadedObject* owner = objects.at(global);
+  const char* version = from != nullptr ? from->needed_version(kRuntime) : nullptr;
+  if (version == nullptr || owner == nullptr || !owner->file_name().starts_with(kRuntime)) {
+    return global;
+  }
+  if (void* versioned = checked(dlvsym(RTLD_NEXT, name, version))) return versioned;
+  void* own = find_in_object(from, name);
+  return own != nullptr ? own : global;
+}
+
+void* next_definition(const char* name, const void* caller, LoadedObjects& objects) {
+  if (void* visible = visible_definition(name, caller, objects)) return visible;
+  for (const LoadedObject& object : objects.all()) {
+    if (void* found = find_in_object(&object, name)) return found;
+  }
+  return nullptr;
+}
+
+}  // namespace whyoom

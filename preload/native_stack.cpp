@@ -1,0 +1,55 @@
+#include "preload/native_stack.h"
+
+#include <unwind.h>
+
+#include <algorithm>
+
+#include "preload/python/frame.h"
+
+namespace whyoom {
+
+NativeStack::NativeStack(LoadedObjects& objects) : objects_(objects) {
+  const auto visit = [](_Unwind_Context* context, void* data) {
+    auto& stack = *static_cast<NativeStack*>(data);
+    const auto* address = reinterpret_cast<const void*>(_Unwind_GetIP(context));
+    if (address != nullptr && !is_ours(address)) stack.frames_[stack.size_++] = address;
+    return stack.size_ < stack.frames_.size() ? _URC_NO_REASON : _URC_END_OF_STACK;
+  };
+  _Unwind_Backtrace(visit, this);
+  objects_.refresh();
+
+  // The Python frames take the place of the interpreter's.
+  if (!python::Frame::innermost()) return;
+  const LoadedObject* interpreter =
+      objects_.at(reinterpret_cast<const void*>(python::api()->Py_IsInitialized));
+  size_ = std::find_if(frames_.begin(), frames_.begin() + size_,
+                       [&](const void* frame) { return objects_.at(frame) == interpreter; }) -
+          frames_.begin();
+}
+
+bool NativeStack::passes_through(std::string_view library) const {
+  return std::any_of(frames_.begin(), frames_.begin() + size_, [&](const void* frame) {
+    const LoadedObject* object = objects_.at(frame);
+    return object != nullptr && object->file_name() == library;
+  });
+}
+
+journal::Id NativeStack::intern(Recorder& recorder, journal::Id outer) const {
+  const Recorder::Locked journal = recorder.journal();
+  for (size_t i = size_; i-- > 0;) {
+    journal::NativeFrame frame{outer, 0, reinterpret_cast<uintptr_t>(frames_[i])};
+    if (LoadedObject* object = objects_.at(frames_[i])) {
+      if (object->binary == 0) {
+        object->binary = journal->intern(journal::Binary{journal->text(object->absolute_path()),
+                                                         journal->text(object->build_id)});
+      }
+      frame.binary = object->binary;
+      frame.address -= object->bias;
+    }
+    outer = journal->intern(frame);
+    if (outer == 0) break;
+  }
+  return outer;
+}
+
+}  // namespace whyoom

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <array>
+#include <string_view>
+
+#include "preload/loaded_objects.h"
+#include "preload/recorder.h"
+
+namespace whyoom {
+
+// The calling thread's native frames, without ours, as far out as the Python interpreter.
+// A full unwind, so it is for driver blocks and failures, not for every tensor.
+class NativeStack {
+ public:
+  explicit NativeStack(LoadedObjects& objects);
+
+  bool passes_through(std::string_view library) const;
+
+  // Interns the frames inside `outer`, the Python stack, and returns the innermost.
+  journal::Id intern(Recorder& recorder, journal::Id outer) const;
+
+ private:
+  LoadedObjects& objects_;
+  std::array<const void*, 256> frames_{};
+  size_t size_ = 0;
+};
+
+}  // namespace whyoom

@@ -1,0 +1,151 @@
+#include "preload/python/api.h"
+
+#include <dlfcn.h>
+
+#include <atomic>
+#include <cstdlib>
+
+#include "preload/linker.h"
+
+namespace whyoom::python {
+namespace {
+
+enum class Presence { kUnchecked, kAbsent, kUnknownVersion, kUsable };
+std::atomic<Presence> presence = Presence::kUnchecked;
+Api loaded;  // threads that race to fill it write the same values
+
+template <typename Pointer>
+bool bind(Pointer& pointer, const char* name) {
+  pointer = reinterpret_cast<Pointer>(find_symbol(RTLD_DEFAULT, name));
+  return pointer != nullptr;
+}
+
+Presence load() {
+  const char* (*get_version)() = nullptr;
+  if (!bind(get_version, "Py_GetVersion")) return Presence::kAbsent;
+  const std::string_view version = get_version();
+  // Free-threaded and debug builds lay their objects out differently.
+  if (!version.starts_with("3.") || version.find("free-threading") != std::string_view::npos ||
+      find_symbol(RTLD_DEFAULT, "_Py_NegativeRefcount") != nullptr) {
+    return Presence::kUnknownVersion;
+  }
+  const long minor = std::strtol(version.data() + 2, nullptr, 10);
+  for (const Layout& layout : kLayouts) {
+    if (layout.minor != minor) continue;
+    loaded.layout = layout;
+#define WHYOOM_BIND(name, ...) &&bind(loaded.name, #name)
+    if (bind(loaded.code_type, "PyCode_Type") && bind(loaded.cell_type, "PyCell_Type") &&
+        bind(loaded.none, "_Py_NoneStruct") WHYOOM_PYTHON_FUNCTIONS(WHYOOM_BIND)) {
+      return Presence::kUsable;
+    }
+  }
+  return Presence::kUnknownVersion;
+}
+
+bool has_flag(const Object* object, int bit) {
+  return ((read_at<unsigned long>(type_of(object), kTypeFlags) >> bit) & 1) != 0;
+}
+
+// A class written in C has its module in its name.
+std::string_view type_name(const Object* type) {
+  const std::string_view name = read_at<const char*>(type, kTypeName);
+  return name.substr(name.rfind('.') + 1);
+}
+
+size_t character_bytes(const Object* text) { return (read_at<uint8_t>(text, kTextState) >> 2) & 7; }
+
+void append_utf8(std::string& out, uint32_t point) {
+  if (point < 0x80 || (point >= 0xdc80 && point <= 0xdcff)) {  // the latter is a raw byte of a path
+    out += static_cast<char>(point);
+    return;
+  }
+  const int continuations = point < 0x800 ? 1 : point < 0x10000 ? 2 : 3;
+  out += static_cast<char>((0xff80 >> continuations) | (point >> (6 * continuations)));
+  for (int i = continuations; i-- > 0;)
+    out += static_cast<char>(0x80 | ((point >> (6 * i)) & 0x3f));
+}
+
+}  // namespace
+
+const Api* api() {
+  if (presence.load(std::memory_order_acquire) == Presence::kUsable) return &loaded;
+  if (presence == Presence::kUnchecked) presence = load();
+  return presence == Presence::kUsable ? &loaded : nullptr;
+}
+
+bool is_unknown_version() { return api() == nullptr && presence == Presence::kUnknownVersion; }
+
+bool is_list(const Object* object) { return has_flag(object, 25); }
+bool is_tuple(const Object* object) { return has_flag(object, 26); }
+bool is_text(const Object* object) { return has_flag(object, 28); }
+bool is_dict(const Object* object) { return has_flag(object, 29); }
+
+std::string_view class_name(const Object* object) { return type_name(type_of(object)); }
+
+bool has_base_named(const Object* object, std::string_view name) {
+  for (Object* type = type_of(object); type != nullptr; type = read_at<Object*>(type, kTypeBase)) {
+    if (type_name(type) == name) return true;
+  }
+  return false;
+}
+
+std::string_view raw_text(const Object* text) {
+  constexpr uint8_t kCompact = 0x20;
+  constexpr uint8_t kAscii = 0x40;
+  const auto state = read_at<uint8_t>(text, kTextState);
+  const Layout& layout = loaded.layout;
+  const auto* start = reinterpret_cast<const char*>(text);
+  // An instance of a subclass keeps its characters elsewhere.
+  const char* data = (state & kCompact) == 0 ? read_at<const char*>(text, layout.wide_text)
+                     : (state & kAscii) != 0 ? start + layout.ascii_text
+                                             : start + layout.wide_text;
+  if (data == nullptr) return {};
+  return {data, read_at<size_t>(text, kObjectSize) * character_bytes(text)};
+}
+
+std::string utf8(const Object* text) {
+  const std::string_view raw = raw_text(text);
+  const size_t width = character_bytes(text);
+  std::string out;
+  for (size_t at = 0; at < raw.size(); at += width) {
+    uint32_t point = 0;
+    std::memcpy(&point, &raw[at], width);
+    append_utf8(out, point);
+  }
+  return out;
+}
+
+bool ends_with(const Object* text, std::string_view ascii) {
+  return character_bytes(text) == 1 ? raw_text(text).ends_with(ascii) : utf8(text).ends_with(ascii);
+}
+
+Object* attribute(Object* object, const char* name) {
+  if (object == nullptr) return nullptr;
+  Object* dict = loaded.PyObject_GenericGetDict(object, nullptr);
+  if (dict == nullptr) {
+    loaded.PyErr_Clear();
+    return nullptr;
+  }
+  Object* value = loaded.PyDict_GetItemString(dict, name);
+  loaded.Py_DecRef(dict);
+  return value;
+}
+
+Object* module_member(const char* module, const char* name) {
+  return attribute(loaded.PyDict_GetItemString(loaded.PyImport_GetModuleDict(), module), name);
+}
+
+bool is_instance(Object* object, Object* type) {
+  return object != nullptr && type != nullptr &&
+         loaded.PyType_IsSubtype(type_of(object), type) != 0;
+}
+
+bool is_handling_exception() {
+  Object* parts[3] = {};
+  loaded.PyErr_GetExcInfo(&parts[0], &parts[1], &parts[2]);
+  const bool handling = parts[1] != nullptr && parts[1] != loaded.none;
+  for (Object* part : parts) loaded.Py_DecRef(part);
+  return handling;
+}
+
+}  // namespace whyoom::python

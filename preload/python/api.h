@@ -1,0 +1,116 @@
+// The CPython of this process, reached without its headers or a link to it.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <string>
+#include <string_view>
+
+#include "preload/python/layout.h"
+
+namespace whyoom {
+
+template <typename T>
+T read_at(const void* base, ptrdiff_t offset) {
+  T value;
+  std::memcpy(&value, static_cast<const char*>(base) + offset, sizeof value);
+  return value;
+}
+
+}  // namespace whyoom
+
+namespace whyoom::python {
+
+struct Object;
+
+// X(name, result, parameters). The first five need no GIL.
+#define WHYOOM_PYTHON_FUNCTIONS(X)                             \
+  X(Py_IsInitialized, int, ())                                 \
+  X(PyGILState_GetThisThreadState, void*, ())                  \
+  X(PyGILState_Check, int, ())                                 \
+  X(PyCode_Addr2Line, int, (const Object*, int))               \
+  X(Py_AddPendingCall, int, (int (*)(void*), void*))           \
+  X(Py_IncRef, void, (Object*))                                \
+  X(Py_DecRef, void, (Object*))                                \
+  X(PyDict_GetItemString, Object*, (Object*, const char*))     \
+  X(PyDict_Next, int, (Object*, ssize_t*, Object**, Object**)) \
+  X(PyErr_Clear, void, ())                                     \
+  X(PyErr_Fetch, void, (Object**, Object**, Object**))         \
+  X(PyErr_GetExcInfo, void, (Object**, Object**, Object**))    \
+  X(PyErr_Restore, void, (Object*, Object*, Object*))          \
+  X(PyImport_GetModuleDict, Object*, ())                       \
+  X(PyList_GetItem, Object*, (Object*, ssize_t))               \
+  X(PyLong_AsSsize_t, ssize_t, (Object*))                      \
+  X(PyObject_CallObject, Object*, (Object*, Object*))          \
+  X(PyObject_GenericGetDict, Object*, (Object*, void*))        \
+  X(PyTuple_GetItem, Object*, (Object*, ssize_t))              \
+  X(PyType_IsSubtype, int, (Object*, Object*))                 \
+  X(PyWeakref_NewRef, Object*, (Object*, Object*))
+
+struct Api {
+  Layout layout;
+  Object* code_type;
+  Object* cell_type;
+  Object* none;
+// NOLINTNEXTLINE(bugprone-macro-parentheses)
+#define WHYOOM_MEMBER(name, result, parameters) result(*name) parameters;
+  WHYOOM_PYTHON_FUNCTIONS(WHYOOM_MEMBER)
+#undef WHYOOM_MEMBER
+};
+
+// Null if the process has no Python, or one whose layout we do not know.
+const Api* api();
+bool is_unknown_version();
+
+// These read an object that the caller keeps alive, and need no GIL.
+inline Object* type_of(const Object* object) { return read_at<Object*>(object, kObjectType); }
+std::string_view class_name(const Object* object);
+bool has_base_named(const Object* object, std::string_view name);
+bool is_text(const Object* object);
+std::string_view raw_text(const Object* text);  // as stored: equal to UTF-8 only if ASCII
+std::string utf8(const Object* text);
+bool ends_with(const Object* text, std::string_view ascii);
+
+// These need the GIL, run none of the job's code, and return borrowed references or null.
+Object* attribute(Object* object, const char* name);  // from its __dict__
+Object* module_member(const char* module, const char* name);
+bool is_instance(Object* object, Object* type);
+bool is_dict(const Object* object);
+bool is_list(const Object* object);
+bool is_tuple(const Object* object);
+bool is_handling_exception();
+
+// Calls visit(key, value) for a dict, and visit(null, item) for a list or tuple.
+template <typename Visit>
+void for_each_item(Object* container, Visit visit) {
+  if (container == nullptr) return;
+  if (is_dict(container)) {
+    Object* key = nullptr;
+    Object* value = nullptr;
+    for (ssize_t at = 0; api()->PyDict_Next(container, &at, &key, &value) != 0;) visit(key, value);
+  } else if (is_list(container) || is_tuple(container)) {
+    const auto item_at = is_list(container) ? api()->PyList_GetItem : api()->PyTuple_GetItem;
+    for (ssize_t at = 0; at < read_at<ssize_t>(container, kObjectSize); ++at) {
+      if (Object* item = item_at(container, at)) visit(nullptr, item);
+    }
+  }
+}
+
+// Sets the job's pending exception aside, and drops any that we cause.
+class KeepException {
+ public:
+  KeepException() { api()->PyErr_Fetch(&type_, &value_, &traceback_); }
+  KeepException(const KeepException&) = delete;
+  KeepException& operator=(const KeepException&) = delete;
+  ~KeepException() { api()->PyErr_Restore(type_, value_, traceback_); }
+
+ private:
+  Object* type_ = nullptr;
+  Object* value_ = nullptr;
+  Object* traceback_ = nullptr;
+};
+
+}  // namespace whyoom::python

@@ -1,0 +1,47 @@
+#include "preload/python/frame.h"
+
+#include "journal/flat_map.h"
+
+namespace whyoom::python {
+
+Frame Frame::innermost() {
+  const Api* python = api();
+  if (python == nullptr || python->Py_IsInitialized() == 0) return {};
+  const void* thread = python->PyGILState_GetThisThreadState();
+  if (thread == nullptr) return {};
+  const Layout& layout = python->layout;
+  const void* raw = read_at<const void*>(thread, layout.thread_frame);
+  if (layout.cframe_frame != kAbsent && raw != nullptr) {
+    raw = read_at<const void*>(raw, layout.cframe_frame);
+  }
+  const Frame frame(&layout, raw);
+  const bool has_code =
+      frame && frame.code() != nullptr && type_of(frame.code()) == python->code_type;
+  return has_code ? frame : Frame();
+}
+
+Object* Frame::local(int index) const {
+  if (type_of(code()) != api()->code_type ||
+      index >= read_at<int>(code(), layout_->code_local_count))
+    return nullptr;
+  const int offset = layout_->frame_locals + 8 * index;
+  constexpr uintptr_t kNotAnObject = 2;
+  if ((read_at<uintptr_t>(raw_, offset) & kNotAnObject) != 0) return nullptr;
+  Object* value = reference_at(offset);
+  const bool in_cell = value != nullptr && type_of(value) == api()->cell_type;
+  return in_cell ? read_at<Object*>(value, kReferent) : value;
+}
+
+uint64_t Frame::fingerprint() const {
+  const auto* lines = read_at<const char*>(code(), layout_->code_line_table);
+  const auto line_bytes = read_at<size_t>(lines, kObjectSize);
+  const std::string_view first_lines(lines + kBytesData, std::min<size_t>(line_bytes, 64));
+  const std::hash<std::string_view> hash;
+  uint64_t print = journal::mix(line_bytes, read_at<int>(code(), layout_->code_first_line));
+  for (const std::string_view part : {raw_text(file()), raw_text(function()), first_lines}) {
+    print = journal::mix(print, hash(part));
+  }
+  return print;
+}
+
+}  // namespace whyoom::python

@@ -1,0 +1,62 @@
+// A Python frame of the calling thread. Only that thread changes its frames, and they keep their
+// code and locals alive, so all of this is safe without the GIL.
+#pragma once
+
+#include "preload/python/api.h"
+
+namespace whyoom::python {
+
+class Frame {
+ public:
+  Frame() = default;
+
+  // Empty if the thread is not running Python.
+  static Frame innermost();
+
+  explicit operator bool() const { return raw_ != nullptr; }
+  bool operator==(const Frame& other) const { return raw_ == other.raw_; }
+
+  Frame caller() const { return {layout_, read_at<const void*>(raw_, layout_->frame_caller)}; }
+  const Object* code() const { return reference_at(layout_->frame_code); }
+  const Object* file() const { return read_at<Object*>(code(), layout_->code_file); }
+  const Object* function() const { return read_at<Object*>(code(), layout_->code_file + 8); }
+  bool is_named(std::string_view name) const {
+    return type_of(code()) == api()->code_type && raw_text(function()) == name;
+  }
+
+  // In bytes, from the start of the code.
+  int instruction() const {
+    if (layout_->code_instructions == kAbsent) {
+      return read_at<int>(raw_, layout_->frame_instruction) * (layout_->minor == 10 ? 2 : 1);
+    }
+    return static_cast<int>(read_at<const char*>(raw_, layout_->frame_instruction) -
+                            reinterpret_cast<const char*>(code()) - layout_->code_instructions);
+  }
+  int line() const { return api()->PyCode_Addr2Line(code(), instruction()); }
+
+  // Arguments come first. Null if unset.
+  Object* local(int index) const;
+  Object* self() const { return local(0); }
+
+  // Tells this code from other code that later gets the same address.
+  uint64_t fingerprint() const;
+
+ private:
+  // Skips the interpreter's own entry frames, which have no code.
+  Frame(const Layout* layout, const void* raw) : layout_(layout), raw_(raw) {
+    while (raw_ != nullptr && layout_->frame_owner != kAbsent &&
+           read_at<char>(raw_, layout_->frame_owner) >= kFirstEntryOwner) {
+      raw_ = read_at<const void*>(raw_, layout_->frame_caller);
+    }
+  }
+
+  // From 3.14 on, a frame's references have flags in their low bits.
+  Object* reference_at(int offset) const {
+    return reinterpret_cast<Object*>(read_at<uintptr_t>(raw_, offset) & ~uintptr_t{3});
+  }
+
+  const Layout* layout_ = nullptr;
+  const void* raw_ = nullptr;
+};
+
+}  // namespace whyoom::python

@@ -1,0 +1,183 @@
+#include "preload/recorder.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <climits>
+#include <cstdlib>
+#include <cstring>
+
+#include "journal/process.h"
+#include "preload/driver.h"
+#include "preload/message.h"
+#include "preload/thread_state.h"
+#include "preload/watcher.h"
+
+namespace whyoom {
+namespace {
+
+std::mutex start_mutex;
+std::atomic<bool> gave_up = false;
+
+const char* variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr && *value != '\0' ? value : nullptr;
+}
+
+void make_folders(const std::string& folder) {
+  for (size_t end = 0; end != std::string::npos;) {
+    end = folder.find('/', end + 1);
+    mkdir(folder.substr(0, end).c_str(), 0777);
+  }
+}
+
+std::string host_name() {
+  char name[HOST_NAME_MAX + 1] = {};
+  gethostname(name, sizeof name - 1);
+  return name;
+}
+
+// Sets errno on failure. Never overwrites: a pid can come round again, and exec keeps it.
+bool create_in(const char* folder, journal::Writer& writer) {
+  char absolute[PATH_MAX];
+  if (realpath(folder, absolute) == nullptr) return false;
+  const std::string host = host_name();
+  const std::string stem = std::string(absolute) + "/whyoom-" +
+                           host.substr(0, host.find_first_of("./")) + "-" +
+                           std::to_string(getpid());
+  for (int attempt = 1;; ++attempt) {
+    const std::string suffix = attempt == 1 ? "" : "-" + std::to_string(attempt);
+    if (writer.create(stem + suffix + std::string(journal::kExtension))) return true;
+    if (errno != EEXIST) return false;
+  }
+}
+
+}  // namespace
+
+Recorder::Locked::~Locked() {
+  const int error = recorder_.writer_.growth_error();
+  const bool first_time = error != 0 && !std::exchange(recorder_.said_full_, true);
+  recorder_.mutex_.unlock();
+  if (first_time) {
+    say("%s cannot grow (%s). The job goes on; the report will lack some allocations.",
+        recorder_.path().c_str(), std::strerror(error));
+  }
+}
+
+Recorder* Recorder::start() {
+  if (Recorder* recorder = active()) return recorder;
+  const std::lock_guard lock(start_mutex);
+  if (gave_up || active() != nullptr) return active();
+  auto* recorder = new Recorder;  // never destroyed: hooks run until the process is gone
+  if (!recorder->open_journal()) {
+    gave_up = true;
+    delete recorder;
+    return nullptr;
+  }
+  recorder->describe_process();
+  recorder->join_roll();
+  recorder->watcher_ = start_watcher(recorder->path());
+  started_ = recorder;
+  active_ = recorder;
+  return recorder;
+}
+
+void Recorder::stop_for_lack_of_memory() {
+  gave_up = true;
+  if (Recorder* recorder = active_.exchange(nullptr)) {
+    recorder->writer_.note(journal::Gap::kHostMemory);
+    say("the host is out of memory, so recording stops here.");
+  }
+}
+
+// The parent's recorder leaks, mapping and all. The child never touches it again.
+void Recorder::forget_after_fork() {
+  new (&start_mutex) std::mutex;
+  active_ = nullptr;
+  started_ = nullptr;
+}
+
+bool Recorder::open_journal() {
+  const char* chosen = variable("WHYOOM_DIR");
+  if (chosen != nullptr) make_folders(chosen);
+  if (create_in(chosen != nullptr ? chosen : ".", writer_)) return true;
+  const std::string problem =
+      "cannot write to " +
+      (chosen != nullptr ? std::string("WHYOOM_DIR ") + chosen : "the working directory") + " (" +
+      std::strerror(errno) + ")";
+  for (const char* folder : {variable("TMPDIR"), "/tmp", "/dev/shm"}) {
+    if (folder != nullptr && create_in(folder, writer_)) {
+      say("%s; recording in %s instead.", problem.c_str(), folder);
+      return true;
+    }
+  }
+  say("%s, nor to a temporary folder. The job goes on unrecorded.", problem.c_str());
+  return false;
+}
+
+void Recorder::describe_process() {
+  journal::Header& about = header();
+  about.identity = journal::own_identity();
+  host_name().copy(about.host, sizeof about.host - 1);
+  const char* keep = variable("WHYOOM_KEEP");
+  about.keep = keep != nullptr && std::strcmp(keep, "0") != 0 ? 1 : 0;
+  read_rank();
+  const int file = open("/proc/self/cmdline", O_RDONLY | O_CLOEXEC);
+  if (file < 0) return;
+  about.command_bytes = std::max<ssize_t>(read(file, about.command, sizeof about.command), 0);
+  close(file);
+}
+
+void Recorder::read_rank() {
+  for (const char* name :
+       {"RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"}) {
+    const char* text = variable(name);
+    char* end = nullptr;
+    const long rank = text != nullptr ? std::strtol(text, &end, 10) : -1;
+    if (rank >= 0 && rank <= INT_MAX && *end == '\0') {
+      header().rank = static_cast<int32_t>(rank);
+      return;
+    }
+  }
+}
+
+// `whyoom run` learns of its recordings from a file that it names in WHYOOM_ROLL.
+void Recorder::join_roll() {
+  const char* roll = variable("WHYOOM_ROLL");
+  if (roll == nullptr || std::strlen(roll) >= sizeof header().roll) return;
+  const int file = open(roll, O_WRONLY | O_APPEND | O_NOFOLLOW | O_CLOEXEC);
+  if (file < 0) return;
+  struct stat status {};
+  if (fstat(file, &status) == 0 && status.st_uid == geteuid() &&
+      write(file, path().c_str(), path().size() + 1) > 0) {
+    std::memcpy(header().roll, roll, std::strlen(roll) + 1);
+  }
+  close(file);
+}
+
+bool Recorder::meet_device(int device) {
+  if (device < 0 || device >= journal::kMaxDevices) {
+    journal()->note(journal::Gap::kTooManyDevices);
+    return false;
+  }
+  journal::Device found{};
+  driver::identify(device, found);
+  const Locked locked = journal();
+  journal::Device& row = locked->device(device);
+  row.capacity = found.capacity;
+  std::memcpy(row.uuid, found.uuid, sizeof row.uuid);
+  std::memcpy(row.name, found.name, sizeof row.name);
+  known_devices_[device] = true;
+  return true;
+}
+
+void settle_retry(journal::Writer& journal, Retry& retry, uint64_t bytes) {
+  if (retry.oom_clock == 0) return;
+  if (journal::Oom* oom = journal.find_oom(retry.oom_clock)) {
+    if (retry.bytes == 0 ? oom->reached_user == 0 : retry.bytes == bytes) journal.retract(*oom);
+  }
+  retry = {};
+}
+
+}  // namespace whyoom

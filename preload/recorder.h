@@ -1,0 +1,72 @@
+// This process's recording. It begins at the first GPU allocation; until then the library is inert.
+#pragma once
+
+#include <atomic>
+#include <mutex>
+
+#include "journal/writer.h"
+
+namespace whyoom {
+
+struct Retry;
+
+class Recorder {
+ public:
+  // The journal, for as long as this exists. Call neither Python nor CUDA while holding one.
+  class Locked {
+   public:
+    explicit Locked(Recorder& recorder) : recorder_(recorder) { recorder_.mutex_.lock(); }
+    Locked(const Locked&) = delete;
+    Locked& operator=(const Locked&) = delete;
+    ~Locked();
+
+    journal::Writer* operator->() const { return &recorder_.writer_; }
+    journal::Writer& operator*() const { return recorder_.writer_; }
+
+   private:
+    Recorder& recorder_;
+  };
+
+  // Both give null when nothing is being recorded.
+  static Recorder* active() { return active_.load(std::memory_order_acquire); }
+  static Recorder* start();
+
+  // The recording, even if it has been stopped.
+  static Recorder* started() { return started_.load(std::memory_order_acquire); }
+  static void stop_for_lack_of_memory();
+  static void forget_after_fork();
+
+  Locked journal() { return Locked(*this); }
+
+  // False if the journal has no row for such a device.
+  bool use_device(int device) {
+    return (device >= 0 && device < journal::kMaxDevices && known_devices_[device]) ||
+           meet_device(device);
+  }
+
+  // These take no lock, for the end of the process: _exit may be called from a signal handler.
+  journal::Header& header() { return writer_.header(); }
+  const std::string& path() const { return writer_.path(); }
+  int watcher() const { return watcher_; }
+  void read_rank();
+
+ private:
+  bool open_journal();
+  void describe_process();
+  void join_roll();
+  bool meet_device(int device);
+
+  static inline std::atomic<Recorder*> active_ = nullptr;
+  static inline std::atomic<Recorder*> started_ = nullptr;
+
+  std::mutex mutex_;
+  journal::Writer writer_;
+  std::array<std::atomic<bool>, journal::kMaxDevices> known_devices_{};
+  int watcher_ = 0;
+  bool said_full_ = false;
+};
+
+// Withdraws the thread's failure under retry, if a request of this size is that retry.
+void settle_retry(journal::Writer& journal, Retry& retry, uint64_t bytes);
+
+}  // namespace whyoom

@@ -1,0 +1,43 @@
+// Each thread's caches, so that the hot path shares nothing but the journal.
+#pragma once
+
+#include "journal/flat_map.h"
+#include "preload/loaded_objects.h"
+#include "preload/python/stack.h"
+#include "preload/torch/autograd.h"
+#include "preload/torch/marks.h"
+#include "preload/torch/operators.h"
+
+namespace whyoom {
+
+// A failure that the framework may yet get around, and then was no OOM.
+struct Retry {
+  uint64_t oom_clock = 0;
+  uint64_t bytes = 0;  // only a success of this size undoes it; zero for any size
+};
+
+// What the thread is doing, as opposed to what it has cached.
+struct Activity {
+  Retry retry;
+  uint64_t undecided_block = 0;
+  journal::Id last_node_stack = 0;  // where it last made an autograd node
+  torch::Site last_backward;
+  bool in_optimizer_step = false;
+};
+
+struct ThreadState {
+  // An ended thread's state goes to the next new one: some jobs start threads for every step.
+  static ThreadState& get();
+  static void forget_all_after_fork();
+
+  Activity activity;
+  LoadedObjects objects;
+  journal::FlatMap<void*> definitions;  // by hook and caller
+  uint64_t definitions_generation = 0;
+  python::StackReader python{&torch::mark_of};
+  torch::OperatorFinder operators;
+  journal::FlatMap<journal::Id> node_names;  // by vtable
+  ThreadState* next_spare = nullptr;
+};
+
+}  // namespace whyoom

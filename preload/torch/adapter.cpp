@@ -1,0 +1,190 @@
+// The adapter's side that follows allocations. progress.cpp has the side that follows the job.
+#include "preload/torch/adapter.h"
+
+#include "preload/blocks.h"
+#include "preload/driver.h"
+#include "preload/native_stack.h"
+#include "preload/thread_state.h"
+
+namespace whyoom::torch {
+namespace {
+
+using journal::Role;
+
+std::mutex start_mutex;
+
+void set_totals(journal::Device& device, const PoolEvent& event) {
+  device.pool_bytes = event.reserved;
+  device.pool_tensors = event.allocated;
+}
+
+bool is_convolution(std::string_view op) {
+  return op.find("conv") != std::string_view::npos || op.starts_with("Conv");
+}
+
+// The allocator reports the size after rounding it up.
+uint64_t bytes_asked_for(const ShapeScope* shape, uint64_t rounded) {
+  const uint64_t exact = shape != nullptr ? shape->form.bytes().value_or(rounded) : rounded;
+  constexpr uint64_t kRounding = 512;
+  return exact <= rounded && rounded - exact < kRounding ? exact : rounded;
+}
+
+}  // namespace
+
+Adapter::Adapter(Recorder& recorder, const LoadedObjects& objects)
+    : recorder_(recorder), operators_(objects) {
+  const Recorder::Locked journal = recorder_.journal();
+  journal->header().step = 1;
+  journal->note(journal::Gap::kPoolUnseen);
+}
+
+Adapter* Adapter::start(Recorder& recorder, ThreadState& thread) {
+  const std::lock_guard lock(start_mutex);
+  if (active_ == nullptr) {
+    thread.objects.refresh();
+    active_ = new Adapter(recorder, thread.objects);  // never destroyed, like the recorder
+  }
+  return active();
+}
+
+void Adapter::forget_after_fork() {
+  new (&start_mutex) std::mutex;
+  active_ = nullptr;
+}
+
+journal::Id Adapter::node_name(ThreadState& thread, const Context& context) {
+  // Every node written in Python has the same C++ class, but a Python class of its own.
+  if (const python::Object* self = context.node_function ? context.node_function.self() : nullptr;
+      self != nullptr && python::class_name(self).ends_with("Backward")) {
+    return recorder_.journal()->text(python::class_name(self));
+  }
+  const auto vtable = read_at<uintptr_t>(context.node->node, 0);
+  if (const journal::Id* known = thread.node_names.find(vtable)) return *known;
+  const std::string name = node_class_name(context.node->node);
+  const journal::Id id = name.empty() ? 0 : recorder_.journal()->text(name);
+  thread.node_names.put(vtable, id);
+  return id;
+}
+
+Adapter::Description Adapter::describe(ThreadState& thread) {
+  Description made{{}, locate(recorder_, thread, modules_), find_scope<ShapeScope>()};
+  journal::Tag& tag = made.tag;
+  const Context& context = made.context;
+  tag.stack = context.site.stack;
+  tag.layer = context.site.layer;
+  tag.layer_missed = context.site.layer_missed ? 1 : 0;
+  tag.op = context.node != nullptr ? node_name(thread, context)
+                                   : thread.operators.current(operators_, recorder_);
+  // What an operator takes from the pool without making a tensor is scratch space.
+  const bool is_scratch =
+      made.shape == nullptr && tag.op != 0 && find_scope<StorageResizeScope>() == nullptr;
+  tag.role = is_scratch ? Role::kWorkspace : context.role;
+  return made;
+}
+
+void Adapter::set_form(journal::Writer& journal, journal::Tag& tag, const Form& form) {
+  journal.set_shape(tag, form.shape);
+  const std::string_view dtype = dtype_of(form.scalar_type).name;
+  if (dtype.empty()) return;
+  journal::Id& id = dtype_ids_[form.scalar_type];
+  if (id == 0) id = journal.text(dtype);
+  tag.dtype = id;
+}
+
+void Adapter::tensor_allocated(uint64_t address, const PoolEvent& event) {
+  if (!recorder_.use_device(event.device)) return;
+  ThreadState& thread = ThreadState::get();
+  Description made = describe(thread);
+  if (made.shape != nullptr) made.shape->address = address;
+
+  // A pool can grow by calls that no hook sees.
+  journal::Device& device = recorder_.header().devices[event.device];
+  const bool pool_changed = journal::observe(device.pool_bytes) != event.reserved;
+  const uint64_t free = pool_changed ? driver::free_bytes(event.device) : 0;
+  {
+    const Recorder::Locked journal = recorder_.journal();
+    if (pool_changed) {
+      device.free = free;
+      journal->close(journal::Gap::kPoolUnseen);
+    }
+    set_totals(device, event);
+    settle_retry(*journal, thread.activity.retry, event.bytes);
+    decide_block(*journal, thread.activity, address);
+    if (made.shape != nullptr) set_form(*journal, made.tag, made.shape->form);
+    journal::Slot* slot =
+        journal->add(journal::Kind::kTensor, event.device, address, event.bytes, made.tag);
+    if (slot != nullptr) name_later(made.context, slot->tag, slot->born);
+  }
+  if (made.context.unnamed_module != nullptr) request_census(Census::Reach::kHeap);
+}
+
+void Adapter::tensor_freed(uint64_t address, const PoolEvent& event) {
+  const Recorder::Locked journal = recorder_.journal();
+  // One that we never saw was made before a fork.
+  if (journal::Slot* slot = journal->find_tensor(address)) {
+    set_totals(journal->device(slot->device), event);
+    journal->remove(*slot);
+  }
+}
+
+void Adapter::out_of_memory(const PoolEvent& event) {
+  if (!recorder_.use_device(event.device)) return;
+  ThreadState& thread = ThreadState::get();
+  Description made = describe(thread);
+  const NativeStack stack(thread.objects);
+  made.tag.stack = stack.intern(recorder_, made.tag.stack);
+  const uint64_t free = driver::free_bytes(event.device);
+  recorder_.read_rank();
+  {
+    const Recorder::Locked journal = recorder_.journal();
+    // A convolution tries its plans in turn, and goes on to the next if a workspace does not fit.
+    const bool is_trial =
+        made.tag.role == Role::kWorkspace && is_convolution(journal->text_of(made.tag.op));
+    Retry& retry = thread.activity.retry;
+    settle_retry(*journal, retry, retry.bytes);  // the driver's refusal was this same failure
+    decide_block(*journal, thread.activity, 0);
+    journal->close(journal::Gap::kPoolUnseen);
+    journal::Device& device = journal->device(event.device);
+    set_totals(device, event);
+    device.free = free;
+    if (made.shape != nullptr) set_form(*journal, made.tag, made.shape->form);
+    const uint64_t clock =
+        journal->add_oom(event.device, bytes_asked_for(made.shape, event.bytes), made.tag,
+                         made.context.phase, !is_trial && !made.context.compiling);
+    journal::Oom& oom = *journal->find_oom(clock);
+    name_later(made.context, oom.tag, oom.clock);
+    if (is_trial) {
+      retry = {clock, 0};
+      doubtful_oom_ = clock;
+    }
+  }
+  request_census(Census::Reach::kHeap);
+}
+
+journal::Phase Adapter::describe_block(ThreadState& thread, bool by_pool, journal::Tag& tag) {
+  const Description made = describe(thread);
+  tag = made.tag;
+  tag.role = Role::kOther;
+  // Shown only if the pool does not report its tensors: the one that it needed the block for.
+  if (by_pool && made.shape != nullptr) set_form(*recorder_.journal(), tag, made.shape->form);
+  return made.context.phase;
+}
+
+void Adapter::name_later(const Context& context, journal::Tag& tag, const uint64_t& clock) {
+  constexpr size_t kMost = 16 << 10;
+  if (context.unnamed_module != nullptr && early_allocations_.size() < kMost) {
+    early_allocations_.push_back({&tag, &clock, clock, context.unnamed_module});
+  }
+}
+
+void Adapter::name_early_allocations() {
+  const Recorder::Locked journal = recorder_.journal();
+  for (const EarlyAllocation& early : std::exchange(early_allocations_, {})) {
+    const auto info = modules_.find(early.module);
+    if (!info || *early.clock != early.expected_clock) continue;
+    early.tag->layer = info->layer;
+    early.tag->layer_missed = 0;
+  }
+}
+
+}  // namespace whyoom::torch

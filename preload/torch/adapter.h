@@ -1,0 +1,98 @@
+// The PyTorch adapter: turns what the hooks see into tagged allocations.
+#pragma once
+
+#include "preload/recorder.h"
+#include "preload/torch/census.h"
+#include "preload/torch/context.h"
+#include "preload/torch/operators.h"
+#include "preload/torch/steps.h"
+
+namespace whyoom::torch {
+
+constexpr std::string_view kPoolLibrary = "libc10_cuda.so";
+
+// The caching allocator's own figures for a device, as it reports them with each event.
+struct PoolEvent {
+  int device;
+  uint64_t bytes;
+  uint64_t allocated;
+  uint64_t reserved;
+};
+
+class Adapter {
+ public:
+  // Both give null when nothing is being recorded.
+  static Adapter* active() {
+    return Recorder::active() != nullptr ? active_.load(std::memory_order_acquire) : nullptr;
+  }
+  static Adapter* start(Recorder& recorder, ThreadState& thread);
+  static void forget_after_fork();
+
+  // These run under the allocator's lock, and so must never wait for the GIL.
+  void tensor_allocated(uint64_t address, const PoolEvent& event);
+  void tensor_freed(uint64_t address, const PoolEvent& event);
+  void out_of_memory(const PoolEvent& event);
+  journal::Phase describe_block(ThreadState& thread, bool by_pool, journal::Tag& tag);
+
+  void node_made(uint64_t sequence_number);
+  NodeScope node_entered(const void* node);
+  void optimizer_entered(python::Frame step);
+  void optimizer_left(python::Frame step, bool finished);
+  void module_entered(python::Frame call);  // with the GIL
+
+  Recorder& recorder() { return recorder_; }
+  Modules& modules() { return modules_; }
+  TensorReader& tensors() { return tensors_; }
+  Steps& steps() { return steps_; }
+  bool in_backward() const { return running_nodes_ > 0; }
+  void set_form(journal::Writer& journal, journal::Tag& tag, const Form& form);
+  void name_early_allocations();
+
+ private:
+  struct Description {
+    journal::Tag tag;
+    Context context;
+    ShapeScope* shape;
+  };
+
+  // An allocation or failure in a module that no census had met.
+  struct EarlyAllocation {
+    journal::Tag* tag;
+    const uint64_t* clock;  // changes if the journal reuses the record
+    uint64_t expected_clock;
+    const python::Object* module;
+  };
+
+  Adapter(Recorder& recorder, const LoadedObjects& objects);
+
+  Description describe(ThreadState& thread);
+  journal::Id node_name(ThreadState& thread, const Context& context);
+  void name_later(const Context& context, journal::Tag& tag, const uint64_t& clock);
+  void request_census(Census::Reach reach);
+  void take_requested_census();
+  static int run_pending_call(void* unused);
+  void model_called(python::Frame call, const python::Object* module);
+  void label_inputs(python::Object* arguments, int depth);
+
+  static inline std::atomic<Adapter*> active_ = nullptr;
+
+  Recorder& recorder_;
+  const OperatorTable operators_;
+  AutogradGraph graph_;
+  TensorReader tensors_;
+  Modules modules_;
+  Steps steps_;
+  Census census_{*this};
+  std::atomic<Census::Reach> requested_census_ = Census::Reach::kNone;
+  std::atomic<bool> census_after_step_ = false;
+  std::atomic<bool> call_is_pending_ = false;
+  std::atomic<uint64_t> doubtful_oom_ = 0;  // the clock of one that PyTorch may catch itself
+  std::atomic<int> running_nodes_ = 0;
+  uint64_t model_calls_ = 0;  // under the GIL
+
+  // Under the journal's lock.
+  std::array<journal::Id, kDtypeCount> dtype_ids_{};
+  std::vector<EarlyAllocation> early_allocations_;
+};
+
+}  // namespace whyoom::torch

@@ -1,0 +1,87 @@
+#include "preload/torch/autograd.h"
+
+#include <cxxabi.h>
+
+#include <cstdlib>
+
+#include "preload/linker.h"
+
+namespace whyoom::torch {
+namespace {
+
+constexpr size_t kCells = 256 << 10;
+constexpr journal::Id kMissedLayer = 1;   // no real Id is this small
+constexpr int kThreadAfterSequence = 24;  // a node's thread id follows its sequence number so far
+constexpr uint64_t kAccumulateGrad = ~uint64_t{0};  // the sequence number of every such node
+
+uint64_t key_of(uint64_t thread, uint64_t sequence_number) {
+  return thread << 40 ^ sequence_number;
+}
+
+}  // namespace
+
+AutogradGraph::AutogradGraph()
+    : cells_(static_cast<Cell*>(std::calloc(kCells, sizeof(Cell)))),
+      current_thread_(reinterpret_cast<uint64_t (*)()>(
+          find_in_library("libtorch_cpu.so", "_ZN2at14RecordFunction15currentThreadIdEv"))) {}
+
+AutogradGraph::Cell& AutogradGraph::cell_for(uint64_t thread, uint64_t sequence_number) const {
+  constexpr uint64_t kSpread = 100'003;  // keeps threads that count alike apart
+  return cells_[(thread * kSpread + sequence_number) % kCells];
+}
+
+void AutogradGraph::remember(uint64_t sequence_number, const Site& site) {
+  if (cells_ == nullptr || current_thread_ == nullptr) return;
+  const uint64_t thread = current_thread_();
+  Cell& cell = cell_for(thread, sequence_number);
+  cell.key.store(0, std::memory_order_relaxed);
+  cell.site.store(uint64_t{site.stack} << 32 | (site.layer_missed ? kMissedLayer : site.layer),
+                  std::memory_order_release);
+  cell.key.store(key_of(thread, sequence_number), std::memory_order_release);
+}
+
+std::optional<Site> AutogradGraph::find(const void* node, int offset) const {
+  const auto sequence_number = read_at<uint64_t>(node, offset);
+  const auto thread = read_at<uint64_t>(node, offset + kThreadAfterSequence);
+  if (cells_ == nullptr || thread == 0 || thread >> 24 != 0) return std::nullopt;
+  const Cell& cell = cell_for(thread, sequence_number);
+  const uint64_t site = cell.site.load(std::memory_order_acquire);
+  if (cell.key.load(std::memory_order_acquire) != key_of(thread, sequence_number)) {
+    return std::nullopt;
+  }
+  const auto layer = static_cast<journal::Id>(site);
+  const bool missed = layer == kMissedLayer;
+  return Site{static_cast<journal::Id>(site >> 32), missed ? 0 : layer, missed};
+}
+
+Site AutogradGraph::forward_of(const void* node, const Site& previous) {
+  if (const int offset = sequence_offset_.load(std::memory_order_relaxed)) {
+    // It has no forward, but the engine runs it straight after the node that made its gradient.
+    if (read_at<uint64_t>(node, offset) == kAccumulateGrad) return previous;
+    return find(node, offset).value_or(Site{});
+  }
+  // The base classes of a node have changed. The right offset is one that gives a known node.
+  for (int offset = 48; offset >= 8; offset -= 8) {
+    if (const auto site = find(node, offset)) {
+      sequence_offset_ = offset;
+      return *site;
+    }
+  }
+  return {};
+}
+
+std::string node_class_name(const void* node) {
+  const void* type_info = read_at<void*>(read_at<void*>(node, 0), -8);
+  if (type_info == nullptr) return {};
+  const char* mangled = read_at<const char*>(type_info, 8);
+  char* demangled =
+      abi::__cxa_demangle(mangled + (*mangled == '*' ? 1 : 0), nullptr, nullptr, nullptr);
+  std::string name = demangled != nullptr ? demangled : "";
+  std::free(demangled);
+  for (const std::string_view prefix : {"torch::autograd::", "generated::"}) {
+    if (name.starts_with(prefix)) name.erase(0, prefix.size());
+  }
+  return name;
+}
+
+}  // namespace whyoom::torch

@@ -1,0 +1,55 @@
+// Joins backward to forward. An autograd node is known by its thread and sequence number, which
+// are drawn in forward, where the Python stack and the layer can still be seen.
+#pragma once
+
+#include <atomic>
+#include <optional>
+
+#include "journal/format.h"
+#include "preload/python/frame.h"
+#include "preload/scope.h"
+
+namespace whyoom::torch {
+
+// Where in the model something was made.
+struct Site {
+  journal::Id stack = 0;
+  journal::Id layer = 0;
+  bool layer_missed = true;
+};
+
+// The engine is running a node on this thread.
+struct NodeScope : Scope {
+  static constexpr Kind kKind = Kind::kAutogradNode;
+  const void* node;
+  python::Frame boundary;  // the Python frames from here outwards were there before the node
+  Site forward;
+};
+
+class AutogradGraph {
+ public:
+  AutogradGraph();
+
+  void remember(uint64_t sequence_number, const Site& site);
+
+  // `previous` is the site of the node that this thread ran last.
+  Site forward_of(const void* node, const Site& previous);
+
+ private:
+  struct Cell {
+    std::atomic<uint64_t> key;
+    std::atomic<uint64_t> site;
+  };
+
+  Cell& cell_for(uint64_t thread, uint64_t sequence_number) const;
+  std::optional<Site> find(const void* node, int offset) const;
+
+  Cell* cells_;  // a ring; a graph with more nodes loses its oldest
+  uint64_t (*current_thread_)();
+  std::atomic<int> sequence_offset_ = 0;  // in a node; found at run time
+};
+
+// `AddmmBackward0`, from the node's C++ class.
+std::string node_class_name(const void* node);
+
+}  // namespace whyoom::torch

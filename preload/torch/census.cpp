@@ -1,0 +1,190 @@
+#include "preload/torch/census.h"
+
+#include <unordered_set>
+
+#include "preload/torch/adapter.h"
+
+namespace whyoom::torch {
+namespace {
+
+using journal::Role;
+using python::Object;
+
+// Listing the heap takes 8 bytes an object, and time. Past this many, the stack has to do.
+constexpr ssize_t kLargestHeap = 4'000'000;
+
+Object* call_builtin(const char* module, const char* name) {
+  Object* function = python::module_member(module, name);
+  const bool is_builtin =
+      function != nullptr && python::class_name(function) == "builtin_function_or_method";
+  Object* result = is_builtin ? python::api()->PyObject_CallObject(function, nullptr) : nullptr;
+  if (result == nullptr) python::api()->PyErr_Clear();
+  return result;
+}
+
+bool heap_is_small() {
+  Object* blocks = call_builtin("sys", "getallocatedblocks");
+  const bool small = blocks != nullptr && python::api()->PyLong_AsSsize_t(blocks) <= kLargestHeap;
+  python::api()->Py_DecRef(blocks);
+  return small;
+}
+
+// Gives each storage the first role that it is offered.
+class Labeller {
+ public:
+  explicit Labeller(Adapter& adapter) : adapter_(adapter), tensors_(adapter.tensors()) {}
+
+  void label_members(const std::vector<Object*>& modules, const char* kind, Role role) {
+    for (Object* module : modules) {
+      const journal::Id layer = adapter_.modules().find(module).value_or(ModuleInfo{}).layer;
+      python::for_each_item(python::attribute(module, kind), [&](Object* /*name*/, Object* item) {
+        role == Role::kParameter ? label_parameter(item, layer)
+                                 : label(tensors_.unwrap(item), role, layer);
+      });
+    }
+  }
+
+  void label_parameter(Object* parameter, journal::Id layer) {
+    const TensorImpl* tensor = tensors_.unwrap(parameter);
+    label(tensor, Role::kParameter, layer);
+    // A running backward pass may be replacing the gradient.
+    if (!adapter_.in_backward()) label(tensors_.gradient(tensor), Role::kGradient, layer);
+  }
+
+  void label_optimizer(Object* optimizer) {
+    python::for_each_item(
+        python::attribute(optimizer, "param_groups"), [&](Object*, Object* group) {
+          if (!python::is_dict(group)) return;
+          python::for_each_item(python::api()->PyDict_GetItemString(group, "params"),
+                                [&](Object*, Object* parameter) { label_parameter(parameter, 0); });
+        });
+    python::for_each_item(python::attribute(optimizer, "state"), [&](Object* owner, Object* state) {
+      const journal::Id layer = layer_of(tensors_.unwrap(owner));
+      python::for_each_item(state, [&](Object* /*name*/, Object* item) {
+        label(tensors_.unwrap(item), Role::kOptimizer, layer);
+      });
+    });
+  }
+
+ private:
+  journal::Id layer_of(const TensorImpl* tensor) {
+    const Recorder::Locked journal = adapter_.recorder().journal();
+    const journal::Slot* slot = journal->find_tensor(tensors_.address(tensor));
+    return slot != nullptr ? slot->tag.layer : 0;
+  }
+
+  void label(const TensorImpl* tensor, Role role, journal::Id layer) {
+    const uint64_t address = tensors_.address(tensor);
+    if (address == 0 || !labelled_.insert(address).second) return;
+    const Recorder::Locked journal = adapter_.recorder().journal();
+    journal::Slot* slot = journal->find_tensor(address);
+    if (slot == nullptr) return;
+    journal::Tag& tag = slot->tag;
+    const bool is_shared_bucket = role == Role::kGradient && tag.role == Role::kCommunication;
+    tag.role = is_shared_bucket ? tag.role : role;
+    if (layer != 0 && !is_shared_bucket) {
+      tag.layer = layer;
+      tag.layer_missed = 0;
+    }
+    // torch.load and deepcopy make a bare storage, and only later a tensor on it.
+    const auto form = tensors_.form(tensor);
+    if (tag.shape_form == journal::ShapeForm::kNone && form &&
+        form->bytes().value_or(0) * 2 > slot->bytes - std::min<uint64_t>(slot->bytes, 512)) {
+      adapter_.set_form(*journal, tag, *form);
+    }
+  }
+
+  Adapter& adapter_;
+  TensorReader& tensors_;
+  std::unordered_set<uint64_t> labelled_;
+};
+
+}  // namespace
+
+// The objects of interest, each held until the census is over.
+class Census::Findings {
+ public:
+  Findings() = default;
+  Findings(const Findings&) = delete;
+  Findings& operator=(const Findings&) = delete;
+  ~Findings() {
+    for (Object* object : held_) python::api()->Py_DecRef(object);
+  }
+
+  void consider(Object* object) {
+    if (object == nullptr) return;
+    std::vector<Object*>* kind = python::is_instance(object, module_class_)      ? &modules
+                                 : python::is_instance(object, optimizer_class_) ? &optimizers
+                                 : python::is_instance(object, parameter_class_) ? &parameters
+                                                                                 : nullptr;
+    if (kind == nullptr || !held_.insert(object).second) return;
+    python::api()->Py_IncRef(object);
+    kind->push_back(object);
+  }
+
+  std::vector<Object*> modules;
+  std::vector<Object*> optimizers;
+  std::vector<Object*> parameters;
+
+ private:
+  Object* module_class_ = python::module_member("torch.nn.modules.module", "Module");
+  Object* optimizer_class_ = python::module_member("torch.optim", "Optimizer");
+  Object* parameter_class_ = python::module_member("torch.nn.parameter", "Parameter");
+  std::unordered_set<Object*> held_;
+};
+
+void Census::gather(Findings& found, Reach reach) {
+  for (Object* module : adapter_.modules().alive()) found.consider(module);
+  for (Object* reference : optimizers_) {
+    found.consider(read_at<Object*>(reference, python::kReferent));
+  }
+  for (auto frame = python::Frame::innermost(); frame; frame = frame.caller()) {
+    found.consider(frame.self());
+  }
+  // Only the heap shows a model whose parts are called one by one, or an optimizer yet to step.
+  if (reach == Reach::kHeap && heap_time_.has_time()) {
+    const auto began = TimeBudget::Clock::now();
+    Object* heap = heap_is_small() ? call_builtin("gc", "get_objects") : nullptr;
+    python::for_each_item(heap, [&](Object* /*key*/, Object* object) { found.consider(object); });
+    python::api()->Py_DecRef(heap);
+    heap_time_.spend_since(began);
+  }
+  for (size_t next = 0; next < found.modules.size(); ++next) {  // NOLINT: the list grows
+    for_each_child(found.modules[next], [&](Object*, Object* child) { found.consider(child); });
+  }
+}
+
+void Census::remember_optimizers(const std::vector<Object*>& optimizers) {
+  for (Object* reference : std::exchange(optimizers_, {})) python::api()->Py_DecRef(reference);
+  for (Object* optimizer : optimizers) {
+    adapter_.steps().note_optimizer();
+    if (Object* reference = python::api()->PyWeakref_NewRef(optimizer, nullptr)) {
+      optimizers_.push_back(reference);
+    }
+    python::api()->PyErr_Clear();
+  }
+}
+
+void Census::take(Reach reach) {
+  if (reach == Reach::kNone || std::exchange(running_, true)) return;
+  {
+    const python::KeepException keep_exception;
+    Findings found;
+    gather(found, reach);
+    const auto began = TimeBudget::Clock::now();
+    remember_optimizers(found.optimizers);
+    const std::vector<Object*> modules =
+        adapter_.modules().rename(found.modules, adapter_.recorder());
+    adapter_.name_early_allocations();
+
+    Labeller labeller(adapter_);
+    labeller.label_members(modules, "_parameters", Role::kParameter);
+    for (Object* parameter : found.parameters) labeller.label_parameter(parameter, 0);
+    for (Object* optimizer : found.optimizers) labeller.label_optimizer(optimizer);
+    labeller.label_members(modules, "_buffers", Role::kOther);
+    naming_time_.spend_since(began);
+  }
+  running_ = false;
+}
+
+}  // namespace whyoom::torch

@@ -1,0 +1,25 @@
+// Reads from a thread's Python stack and scopes what the job is doing at this instant.
+#pragma once
+
+#include "preload/torch/autograd.h"
+#include "preload/torch/modules.h"
+
+namespace whyoom {
+struct ThreadState;
+}
+
+namespace whyoom::torch {
+
+struct Context {
+  Site site;
+  const python::Object* unnamed_module = nullptr;  // the layer, if no census has met it yet
+  journal::Role role = journal::Role::kOther;
+  journal::Phase phase = journal::Phase::kNone;
+  const NodeScope* node = nullptr;  // if that, and not a recomputed forward, is what allocates
+  python::Frame node_function;      // the outermost Python frame that the node runs
+  bool compiling = false;
+};
+
+Context locate(Recorder& recorder, ThreadState& thread, Modules& modules);
+
+}  // namespace whyoom::torch

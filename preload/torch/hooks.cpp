@@ -1,0 +1,202 @@
+// The functions of libtorch that we stand in front of. Each handler forwards its call untouched.
+#include <cstdlib>
+
+#include "preload/hooks/call.h"
+#include "preload/linker.h"
+#include "preload/message.h"
+#include "preload/thread_state.h"
+#include "preload/torch/adapter.h"
+
+// X(a name for the row, handler, symbol). A function whose signature has changed has several rows.
+// clang-format off
+#define WHYOOM_TORCH_HOOKS(X)                                                                      \
+  X(usage, pool_event, "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE")                    \
+  X(usage_1, pool_event, "_ZN3c1027reportMemoryUsageToProfilerEPvlllNS_6DeviceE")                  \
+  X(oom, pool_failure, "_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE")                      \
+  X(oom_1, pool_failure, "_ZN3c1027reportOutOfMemoryToProfilerElllNS_6DeviceE")                    \
+  X(empty, make_tensor<5>,                                                                         \
+    "_ZN2at6detail13empty_genericEN3c108ArrayRefIlEEPNS1_9AllocatorENS1_14DispatchKeySetE"         \
+    "NS1_10ScalarTypeESt8optionalINS1_12MemoryFormatEE")                                           \
+  X(empty_2_1, make_tensor<5>,                                                                     \
+    "_ZN2at6detail13empty_genericEN3c108ArrayRefIlEEPNS1_9AllocatorENS1_14DispatchKeySetE"         \
+    "NS1_10ScalarTypeENS1_8optionalINS1_12MemoryFormatEEE")                                        \
+  X(empty_strided, make_tensor<7>,                                                                 \
+    "_ZN2at6detail21empty_strided_genericEN3c108ArrayRefIlEES3_PNS1_9AllocatorE"                   \
+    "NS1_14DispatchKeySetENS1_10ScalarTypeE")                                                      \
+  X(resize, resize_tensor,                                                                         \
+    "_ZN2at6native12resize_cuda_ERKNS_6TensorEN3c108ArrayRefIlEESt8optionalINS4_12MemoryFormatEE") \
+  X(resize_2_1, resize_tensor,                                                                     \
+    "_ZN2at6native12resize_cuda_ERKNS_6TensorEN3c108ArrayRefIlEENS4_8optionalINS4_12MemoryFormatEEE") \
+  X(resize_bytes, resize_storage, "_ZN2at6native17resize_bytes_cudaEPN3c1011StorageImplEm")        \
+  X(tracing_state, maybe_module_entry, "_ZN5torch3jit6tracer15getTracingStateEv")                  \
+  X(sequence_number, make_node, "_ZN2at15sequence_number17get_and_incrementEv")                    \
+  X(evaluate, run_node,                                                                            \
+    "_ZN5torch8autograd6Engine17evaluate_functionERSt10shared_ptrINS0_9GraphTaskEEPNS0_4NodeE"     \
+    "RNS0_11InputBufferERKS2_INS0_10ReadyQueueEE")                                                 \
+  X(range_start, start_range, "_ZN2at14RecordFunctionC1ENS_11RecordScopeE")                        \
+  X(range_end, end_range, "_ZN2at14RecordFunction3endEv")
+// clang-format on
+
+namespace whyoom::torch {
+namespace {
+
+// c10::Device is a type and an index, a byte each.
+bool is_cuda(Word device) { return (device & 0xff) == 1; }
+int index_of(Word device) { return static_cast<int8_t>(device >> 8); }
+
+Adapter* start_adapter() {
+  if (Adapter* adapter = Adapter::active()) return adapter;
+  Recorder* recorder = Recorder::start();
+  return recorder != nullptr ? Adapter::start(*recorder, ThreadState::get()) : nullptr;
+}
+
+// reportMemoryUsageToProfiler(address, signed size, allocated, reserved, device)
+Word pool_event(const Call& call) {
+  const auto& [address, size, allocated, reserved, device, f, g, h] = call.words;
+  if (is_cuda(device)) {
+    const KeepErrno keep_errno;
+    const bool is_free = static_cast<int64_t>(size) <= 0;
+    const PoolEvent event{index_of(device), is_free ? -size : size, allocated, reserved};
+    if (Adapter* adapter = is_free ? Adapter::active() : start_adapter()) {
+      is_free ? adapter->tensor_freed(address, event) : adapter->tensor_allocated(address, event);
+    }
+  }
+  return call.forward();
+}
+
+// reportOutOfMemoryToProfiler(size, allocated, reserved, device)
+Word pool_failure(const Call& call) {
+  const auto& [size, allocated, reserved, device, e, f, g, h] = call.words;
+  if (is_cuda(device)) {
+    const KeepErrno keep_errno;
+    if (Adapter* adapter = start_adapter()) {
+      adapter->out_of_memory({index_of(device), size, allocated, reserved});
+    }
+  }
+  return call.forward();
+}
+
+std::span<const int64_t> sizes_argument(const Call& call) {
+  return {call.pointer<const int64_t>(1), call.words[2]};
+}
+
+// empty_generic and empty_strided_generic(result, sizes, ..., scalar type, ...)
+template <size_t ScalarTypeWord>
+Word make_tensor(const Call& call) {
+  ShapeScope scope{{ShapeScope::kKind},
+                   {sizes_argument(call), static_cast<int8_t>(call.words[ScalarTypeWord])}};
+  const Word result = call.forward_in(scope);
+  Adapter* adapter = scope.address != 0 ? Adapter::active() : nullptr;
+  if (adapter != nullptr && !adapter->tensors().is_ready()) {
+    const KeepErrno keep_errno;
+    if (!adapter->tensors().learn_from(*call.pointer<const TensorImpl*>(0), scope)) {
+      adapter->recorder().journal()->note(journal::Gap::kTensorLayout);
+    }
+  }
+  return result;
+}
+
+// resize_cuda_(tensor, sizes, memory format)
+Word resize_tensor(const Call& call) {
+  Adapter* adapter = Adapter::active();
+  const auto type = adapter != nullptr
+                        ? adapter->tensors().scalar_type(*call.pointer<const TensorImpl*>(0))
+                        : std::nullopt;
+  ShapeScope scope{{ShapeScope::kKind}, {sizes_argument(call), type.value_or(-1)}};
+  return call.forward_in(scope);
+}
+
+Word resize_storage(const Call& call) {
+  StorageResizeScope scope{{StorageResizeScope::kKind}};
+  return call.forward_in(scope);
+}
+
+// Every module call begins by asking whether a trace is being taken, with the GIL held.
+Word maybe_module_entry(const Call& call) {
+  if (Adapter* adapter = Adapter::active()) {
+    const python::Frame frame = python::Frame::innermost();
+    if (is_module_call(frame) && python::api()->PyGILState_Check() != 0) {
+      const KeepErrno keep_errno;
+      adapter->module_entered(frame);
+    }
+  }
+  return call.forward();
+}
+
+Word make_node(const Call& call) {
+  const Word sequence_number = call.forward();
+  if (Adapter* adapter = Adapter::active()) {
+    const KeepErrno keep_errno;
+    adapter->node_made(sequence_number);
+  }
+  return sequence_number;
+}
+
+// Engine::evaluate_function(engine, graph task, node, ...)
+Word run_node(const Call& call) {
+  Adapter* adapter = Adapter::active();
+  if (adapter == nullptr) return call.forward();
+  NodeScope scope = adapter->node_entered(call.pointer<const void>(2));
+  return call.forward_in(scope);
+}
+
+// Every optimizer's step runs inside `with record_function(...)`. Returns the frame of that
+// context manager's `method`, if a step is what called it.
+python::Frame optimizer_range_frame(std::string_view method) {
+  constexpr int kDeepest = 4;  // it reaches C++ through torch.ops
+  python::Frame frame = python::Frame::innermost();
+  for (int depth = 0; frame && depth < kDeepest; ++depth, frame = frame.caller()) {
+    if (frame.is_named(method)) return is_optimizer_step(frame.caller()) ? frame : python::Frame();
+  }
+  return {};
+}
+
+// RecordFunction(this, scope)
+Word start_range(const Call& call) {
+  constexpr uint8_t kFunctionScope = 0;
+  Adapter* adapter = Adapter::active();
+  if (adapter != nullptr && static_cast<uint8_t>(call.words[1]) != kFunctionScope) {
+    if (const python::Frame enter = optimizer_range_frame("__enter__")) {
+      const KeepErrno keep_errno;
+      adapter->optimizer_entered(enter.caller());
+    }
+  }
+  return call.forward();
+}
+
+Word end_range(const Call& call) {
+  if (Adapter* adapter = Adapter::active()) {
+    if (const python::Frame exit = optimizer_range_frame("__exit__")) {
+      const KeepErrno keep_errno;
+      const bool no_exception = exit.local(1) == python::api()->none;
+      adapter->optimizer_left(exit.caller(), no_exception);
+    }
+  }
+  return call.forward();
+}
+
+void* find_definition(std::atomic<void*>& cache, const char* symbol, const void* caller) {
+  const KeepErrno keep_errno;
+  LoadedObjects objects;
+  void* definition = next_definition(symbol, caller, objects);
+  if (definition == nullptr) {
+    say("%s was called, but no library defines it.", symbol);
+    std::_Exit(127);  // as the loader would have
+  }
+  cache = definition;
+  return definition;
+}
+
+}  // namespace
+
+#define WHYOOM_EXPORT(row, handler, symbol)                                                  \
+  [[gnu::visibility("default")]] Word hook_##row(WHYOOM_WORD_PARAMETERS) asm(symbol);        \
+  Word hook_##row(WHYOOM_WORD_PARAMETERS) {                                                  \
+    static constinit std::atomic<void*> cache = nullptr;                                     \
+    void* next = cache.load(std::memory_order_relaxed);                                      \
+    if (next == nullptr) next = find_definition(cache, symbol, __builtin_return_address(0)); \
+    return handler({next, {WHYOOM_WORDS}});                                                  \
+  }
+WHYOOM_TORCH_HOOKS(WHYOOM_EXPORT)
+
+}  // namespace whyoom::torch

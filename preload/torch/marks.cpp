@@ -1,0 +1,51 @@
+#include "preload/torch/marks.h"
+
+namespace whyoom::torch {
+namespace {
+
+struct Rule {
+  std::string_view file_end;
+  std::string_view function;  // empty for any
+  python::Mark mark;
+};
+
+constexpr std::string_view kModuleFile = "torch/nn/modules/module.py";
+constexpr std::string_view kOptimizerFile = "torch/optim/optimizer.py";
+
+constexpr Rule kRules[] = {
+    {kModuleFile, "_call_impl", kModuleCall},
+    {kModuleFile, "_wrapped_call_impl", kModuleCall},
+    {kModuleFile, "__call__", kModuleCall},  // before 1.6
+    {kModuleFile, "_apply", kModuleMove},
+    {kOptimizerFile, "wrapper", kOptimizerStep},
+    {"torch/utils/checkpoint.py", "", kCheckpoint},
+    {"torch/nn/parallel/distributed.py", "", kCommunication},
+    {"torch/distributed/distributed_c10d.py", "", kCommunication},
+    {"torch/_dynamo/convert_frame.py", "", kCompiler},
+    {"torch/_inductor/compile_fx.py", "", kCompiler},
+    {"triton_heuristics.py", "", kCompiler},
+    {"", "forward", kForward},
+    {"", "closure", kClosure},
+    {"", "_wrap_closure", kClosure},  // Lightning
+};
+
+}  // namespace
+
+python::Mark mark_of(std::string_view file, std::string_view function) {
+  for (const Rule& rule : kRules) {
+    if (file.ends_with(rule.file_end) && (rule.function.empty() || rule.function == function)) {
+      return rule.mark;
+    }
+  }
+  return kUnmarked;
+}
+
+bool is_module_call(python::Frame frame) {
+  return frame && frame.is_named("_call_impl") && python::ends_with(frame.file(), kModuleFile);
+}
+
+bool is_optimizer_step(python::Frame frame) {
+  return frame && frame.is_named("wrapper") && python::ends_with(frame.file(), kOptimizerFile);
+}
+
+}  // namespace whyoom::torch

@@ -1,0 +1,26 @@
+// The Python functions whose presence on the stack tells what PyTorch is doing.
+#pragma once
+
+#include "preload/python/stack.h"
+
+namespace whyoom::torch {
+
+enum : python::Mark {
+  kUnmarked,
+  kModuleCall,     // `self` is a module that is being called
+  kModuleMove,     // `self` is a module whose tensors are being moved or converted
+  kForward,        // `self` may be a module whose forward was called directly
+  kOptimizerStep,  // the wrapper that PyTorch puts around every optimizer's step
+  kClosure,        // a training step that an optimizer calls back
+  kCheckpoint,
+  kCommunication,
+  kCompiler,  // which catches its own OOMs
+};
+
+python::Mark mark_of(std::string_view file, std::string_view function);
+
+// Whether a frame is marked so, for callers that do not capture a stack.
+bool is_module_call(python::Frame frame);
+bool is_optimizer_step(python::Frame frame);
+
+}  // namespace whyoom::torch

@@ -1,0 +1,63 @@
+// The names of the job's modules. A census writes them with the GIL; any thread reads them without.
+#pragma once
+
+#include <mutex>
+#include <optional>
+#include <unordered_map>
+#include <vector>
+
+#include "journal/format.h"
+#include "preload/python/api.h"
+
+namespace whyoom {
+class Recorder;
+}
+
+namespace whyoom::torch {
+
+struct ModuleInfo {
+  // Shows when the module has died, since another may get its address.
+  python::Object* weak_reference = nullptr;
+  journal::Id layer = 0;
+  // In no model and with no tensors, like a loss or an activation made on the spot.
+  bool is_loose = false;
+  std::optional<uint32_t> instance;  // if it is a model
+  uint32_t last_called_in_step = 0;
+};
+
+class Modules {
+ public:
+  std::optional<ModuleInfo> find(const python::Object* module);
+  void note_call(const python::Object* module, uint32_t step);
+
+  // The rest needs the GIL.
+  std::vector<python::Object*> alive();
+
+  // Whether an unknown module has no tensors, and no children that we have not met.
+  bool looks_loose(python::Object* module);
+  void add_loose(python::Object* module, Recorder& recorder);
+
+  // Names all modules anew. `all` must include each one's children. Returns them in the order of
+  // named_modules(), model by model.
+  std::vector<python::Object*> rename(const std::vector<python::Object*>& all, Recorder& recorder);
+
+ private:
+  using Table = std::unordered_map<const python::Object*, ModuleInfo>;
+  class Namer;
+
+  std::mutex mutex_;
+  Table table_;
+};
+
+// Calls visit(name, child) for each registered child.
+template <typename Visit>
+void for_each_child(python::Object* module, Visit visit) {
+  python::for_each_item(
+      python::attribute(module, "_modules"), [&](python::Object* name, python::Object* child) {
+        if (name != nullptr && python::is_text(name) && child != python::api()->none) {
+          visit(name, child);
+        }
+      });
+}
+
+}  // namespace whyoom::torch

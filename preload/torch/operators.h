@@ -1,0 +1,62 @@
+// Which operator is allocating: the outermost at::_ops::NAME::call on the native stack.
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "journal/flat_map.h"
+#include "preload/loaded_objects.h"
+
+namespace whyoom {
+class Recorder;
+}
+
+namespace whyoom::torch {
+
+// The operators' entry points, from libtorch's exported symbols. PyTorch is never unloaded.
+class OperatorTable {
+ public:
+  explicit OperatorTable(const LoadedObjects& objects);
+
+  bool is_pytorch(uintptr_t address) const;
+
+  // Without its overload (`add`, not `add_Tensor`). Empty if the address is in no entry point.
+  std::string_view name_at(uintptr_t address) const;
+
+ private:
+  struct Range {
+    uintptr_t start;
+    uintptr_t end;
+    std::string_view name;
+  };
+
+  void read_symbols(const LoadedObject& library);
+
+  std::vector<Range> libraries_;
+  std::vector<Range> entry_points_;        // by address
+  std::vector<std::string_view> kernels_;  // sorted; unlike entry points, named without overloads
+};
+
+// A real unwind costs more than a tensor may. But a return address fixes the size of its frame, and
+// so where the next one lies: once an unwind has shown those sizes, a walk is one load a frame.
+class OperatorFinder {
+ public:
+  journal::Id current(const OperatorTable& table, Recorder& recorder);
+
+  // To be called before another thread uses this.
+  void leave_stack() { highest_slot_ = 0; }
+
+ private:
+  struct Step {
+    uint32_t frame_bytes;  // zero: it varies, so only an unwind gets past this frame
+    journal::Id op;
+    bool is_last;
+  };
+
+  journal::Id unwind(const OperatorTable& table, Recorder& recorder);
+
+  journal::FlatMap<Step> steps_;  // by return address
+  uintptr_t highest_slot_ = 0;    // the stack is known to reach this far
+};
+
+}  // namespace whyoom::torch

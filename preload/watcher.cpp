@@ -1,0 +1,80 @@
+// The job must never notice the watcher: no SIGCHLD, no child for wait() to find, no fork handlers
+// run and no copy of its address space. So a helper that ends without a signal starts the watcher,
+// which its end then orphans.
+#include "preload/watcher.h"
+
+#include <sched.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <climits>
+#include <csignal>
+#include <vector>
+
+#include "preload/thread_state.h"
+
+namespace whyoom {
+namespace {
+
+constexpr size_t kStackBytes = 32 << 10;
+
+// Shared by all three processes until the watcher has called exec.
+struct Launch {
+  const char* const* arguments;
+  char* watcher_stack;
+  int watcher = 0;
+  bool failed = false;
+};
+
+int become_watcher(void* data) {
+  auto& launch = *static_cast<Launch*>(data);
+  const char* const no_environment[] = {nullptr};
+  setsid();
+  syscall(SYS_execve, launch.arguments[0], launch.arguments, no_environment);
+  launch.failed = true;
+  return 1;
+}
+
+int run_helper(void* data) {
+  auto& launch = *static_cast<Launch*>(data);
+  launch.watcher =
+      clone(become_watcher, launch.watcher_stack, CLONE_VM | CLONE_VFORK | SIGCHLD, data);
+  return 0;
+}
+
+std::string find_program() {
+  LoadedObjects& objects = ThreadState::get().objects;
+  objects.refresh();
+  const LoadedObject* self = objects.at(reinterpret_cast<void*>(&find_program));
+  char library[PATH_MAX];
+  if (self == nullptr || realpath(self->absolute_path().c_str(), library) == nullptr) return {};
+  const std::string folder(library, std::string_view(library).rfind('/'));
+  for (const char* relative : {"/../bin/whyoom", "/whyoom"}) {
+    if (access((folder + relative).c_str(), X_OK) == 0) return folder + relative;
+  }
+  return {};
+}
+
+}  // namespace
+
+int start_watcher(const std::string& recording) {
+  const std::string program = find_program();
+  if (program.empty()) return 0;
+  const char* const arguments[] = {program.c_str(), "watch", recording.c_str(), nullptr};
+  std::vector<char> stacks(2 * kStackBytes);
+  Launch launch{arguments, stacks.data() + kStackBytes};
+
+  // The job's signal handlers must not run in processes that share its memory.
+  sigset_t all;
+  sigset_t before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before);
+  const int helper =
+      clone(run_helper, stacks.data() + stacks.size(), CLONE_VM | CLONE_VFORK, &launch);
+  if (helper > 0) waitpid(helper, nullptr, __WCLONE);
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  return launch.failed || launch.watcher < 0 ? 0 : launch.watcher;
+}
+
+}  // namespace whyoom
