@@ -45,8 +45,9 @@ inline int refuse(const char* name, void* caller, std::atomic_flag& said) {
 #define SIM_WORDS                                                                           \
   void *a, void *b, void *c, void *d, void *e, void *f, void *g, void *h, void *i, void *j, \
       void *k, void *l
-#define SIM_STUB(name) \
-  _Pragma("GCC diagnostic ignored \"-Wunused-parameter\"") extern "C" [[gnu::weak]] int name(SIM_WORDS)
+#define SIM_STUB(name)                                                                        \
+  _Pragma("GCC diagnostic ignored \"-Wunused-parameter\"") extern "C" [[gnu::weak]] int name( \
+      SIM_WORDS)
 
 #define SIM_NO_OP(name) \
   SIM_STUB(name) { return 0; }
@@ -55,9 +56,9 @@ inline int refuse(const char* name, void* caller, std::atomic_flag& said) {
     *static_cast<void**>(a) = whyoom::sim::new_handle(); \
     return 0;                                            \
   }
-#define SIM_REFUSED(name)                    \
-  SIM_STUB(name) {                           \
-    static std::atomic_flag said;            \
+#define SIM_REFUSED(name)                                                 \
+  SIM_STUB(name) {                                                        \
+    static std::atomic_flag said;                                         \
     return whyoom::sim::refuse(#name, __builtin_return_address(0), said); \
   }
 #define SIM_TWIN(name, plain)      \

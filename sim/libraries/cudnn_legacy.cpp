@@ -15,22 +15,22 @@ cudnnStatus_t one_algorithm(int* found, Result* results) {
 
 // The three directions differ only in their types and in the order of their descriptors.
 // NOLINTBEGIN(readability-named-parameter, bugprone-macro-parentheses)
-#define SIM_CONVOLUTION(Direction, Short, A, B, Out)                                              \
-  cudnnStatus_t cudnnGetConvolution##Direction##Algorithm_v7(                                     \
-      cudnnHandle_t, A, B, cudnnConvolutionDescriptor_t, Out, int, int* found,                    \
-      cudnnConvolution##Short##AlgoPerf_t* results) {                                             \
-    return one_algorithm(found, results);                                                         \
-  }                                                                                               \
-  cudnnStatus_t cudnnFindConvolution##Direction##AlgorithmEx(                                     \
-      cudnnHandle_t, A, const void*, B, const void*, cudnnConvolutionDescriptor_t, Out, void*,    \
-      int, int* found, cudnnConvolution##Short##AlgoPerf_t* results, void*, size_t) {             \
-    return one_algorithm(found, results);                                                         \
-  }                                                                                               \
-  cudnnStatus_t cudnnGetConvolution##Direction##WorkspaceSize(                                    \
-      cudnnHandle_t, A, B, cudnnConvolutionDescriptor_t, Out, cudnnConvolution##Short##Algo_t,    \
-      size_t* bytes) {                                                                            \
-    *bytes = 0;                                                                                   \
-    return CUDNN_STATUS_SUCCESS;                                                                  \
+#define SIM_CONVOLUTION(Direction, Short, A, B, Out)                                           \
+  cudnnStatus_t cudnnGetConvolution##Direction##Algorithm_v7(                                  \
+      cudnnHandle_t, A, B, cudnnConvolutionDescriptor_t, Out, int, int* found,                 \
+      cudnnConvolution##Short##AlgoPerf_t* results) {                                          \
+    return one_algorithm(found, results);                                                      \
+  }                                                                                            \
+  cudnnStatus_t cudnnFindConvolution##Direction##AlgorithmEx(                                  \
+      cudnnHandle_t, A, const void*, B, const void*, cudnnConvolutionDescriptor_t, Out, void*, \
+      int, int* found, cudnnConvolution##Short##AlgoPerf_t* results, void*, size_t) {          \
+    return one_algorithm(found, results);                                                      \
+  }                                                                                            \
+  cudnnStatus_t cudnnGetConvolution##Direction##WorkspaceSize(                                 \
+      cudnnHandle_t, A, B, cudnnConvolutionDescriptor_t, Out, cudnnConvolution##Short##Algo_t, \
+      size_t* bytes) {                                                                         \
+    *bytes = 0;                                                                                \
+    return CUDNN_STATUS_SUCCESS;                                                               \
   }
 
 using Tensor = cudnnTensorDescriptor_t;

@@ -23,9 +23,9 @@ CUresult enter_context();  // creates the current device's context at its first 
 }  // namespace whyoom::sim
 
 // The driver's function, in the variant that cuda.h declares.
-#define DRIVER(name)                                                               \
-  ([] {                                                                            \
-    static auto* const function = reinterpret_cast<decltype(&(name))>(             \
-        whyoom::sim::driver_function(#name, /*version=*/12000));                   \
-    return function;                                                               \
+#define DRIVER(name)                                                   \
+  ([] {                                                                \
+    static auto* const function = reinterpret_cast<decltype(&(name))>( \
+        whyoom::sim::driver_function(#name, /*version=*/12000));       \
+    return function;                                                   \
   }())

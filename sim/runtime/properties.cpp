@@ -17,7 +17,7 @@ struct Property {
   CUdevice_attribute attribute;
 };
 
-#define SIM_ROW(field, legacy_offset, attribute)                   \
+#define SIM_ROW(field, legacy_offset, attribute)                    \
   {kMajor < 13 ? (legacy_offset) : offsetof(cudaDeviceProp, field), \
    CU_DEVICE_ATTRIBUTE_##attribute},
 constexpr Property kProperties[] = {SIM_PROPERTIES(SIM_ROW)};

@@ -21,7 +21,8 @@ void write_jump(uintptr_t from, void* to) {
   constexpr uintptr_t kPage = 4096;
   void* page = reinterpret_cast<void*>(from & ~(kPage - 1));
   const size_t length = (from & (kPage - 1)) + kJumpBytes;
-  unsigned char code[kJumpBytes] = {0x48, 0xb8, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xe0};  // mov, jmp rax
+  unsigned char code[kJumpBytes] = {0x48, 0xb8, 0, 0, 0,    0,
+                                    0,    0,    0, 0, 0xff, 0xe0};  // mov, jmp rax
   std::memcpy(code + 2, &to, sizeof to);
   if (mprotect(page, length, PROT_READ | PROT_WRITE | PROT_EXEC) != 0) return;
   std::memcpy(reinterpret_cast<void*>(from), code, sizeof code);

@@ -1,0 +1,11 @@
+add_library(analyzer STATIC
+  folding.cpp ranking.cpp recording.cpp replay.cpp sizes.cpp stacks.cpp symbols.cpp terminal.cpp user_line.cpp
+  verdict.cpp formats/json.cpp formats/phrases.cpp formats/text.cpp)
+target_link_libraries(analyzer PUBLIC journal_reader logging nlohmann_json::nlohmann_json
+                      PRIVATE elfutils)
+
+add_executable(whyoom_program main.cpp log.cpp commands/conclude.cpp commands/job_environment.cpp
+               commands/report.cpp commands/run.cpp commands/watch.cpp)
+set_target_properties(whyoom_program PROPERTIES OUTPUT_NAME whyoom)
+target_compile_definitions(whyoom_program PRIVATE WHYOOM_VERSION="${PROJECT_VERSION}")
+target_link_libraries(whyoom_program PRIVATE analyzer CLI11::CLI11)

@@ -1,0 +1,130 @@
+#include <nlohmann/json.hpp>
+
+#include "report/formats/formats.h"
+#include "report/terminal.h"
+
+namespace whyoom::report {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+// In the order of Outcome and Ending.
+constexpr std::string_view kOutcomes[] = {"fatal", "recovered", "pending"};
+constexpr std::string_view kEndings[] = {"exited", "signal", "vanished", "running"};
+
+template <typename T>
+Json or_null(const std::optional<T>& value) {
+  return value ? Json(*value) : Json(nullptr);
+}
+
+template <typename Item, typename Convert>
+Json list_of(const std::vector<Item>& items, Convert convert) {
+  Json list = Json::array();
+  for (const Item& item : items) list.push_back(convert(item));
+  return list;
+}
+
+Json frame_json(const StackFrame& frame) {
+  Json out{{"function", or_null(frame.function)},
+           {"file", or_null(frame.file)},
+           {"line", or_null(frame.line)}};
+  if (!frame.is_python) out["binary"] = or_null(frame.binary);
+  return out;
+}
+
+// An allocation and a request differ only in their first and last fields.
+Json with_origin(Json out, const Origin& origin, const char* last_name, Json last_value) {
+  out["shape"] = or_null(origin.shape);
+  out["dtype"] = or_null(origin.dtype);
+  out["model"] = or_null(origin.model);
+  out["layer"] = or_null(origin.layer);
+  out["op"] = or_null(origin.op);
+  out[last_name] = std::move(last_value);
+  out["stack"] = list_of(*origin.stack, frame_json);
+  return out;
+}
+
+Json allocation_json(const Allocation& allocation) {
+  return with_origin({{"bytes", allocation.bytes}, {"count", allocation.count}}, allocation.origin,
+                     "role", allocation.role);
+}
+
+Json layer_json(const LayerBytes& layer) {
+  return {{"model", or_null(layer.model)}, {"name", layer.name}, {"bytes", layer.bytes}};
+}
+
+Json ledger_json(const Ledger& ledger) {
+  return {{"capacity", or_null(ledger.capacity)},
+          {"free", or_null(ledger.free)},
+          {"tensors", or_null(ledger.tensors)},
+          {"pool_unused", or_null(ledger.pool_unused)},
+          {"outside_pool", or_null(ledger.outside_pool)},
+          {"context", nullptr},
+          {"other_processes", nullptr},
+          {"unexplained", or_null(ledger.unexplained)},
+          {"limit", nullptr}};
+}
+
+Json moment_json(const Moment& moment) {
+  Json out{{"device", moment.device},
+           {"device_name", or_null(moment.device_name)},
+           {"uuid", or_null(moment.uuid)},
+           {"step", or_null(moment.step)},
+           {"coverage",
+            {{"shape", or_null(moment.coverage.shape)},
+             {"layer", or_null(moment.coverage.layer)},
+             {"missing", moment.coverage.missing}}},
+           {"ledger", ledger_json(moment.ledger)},
+           {"causes", Json::array()}};
+  out["layers"] = list_of(moment.layers, layer_json);
+  out["allocations"] = list_of(moment.allocations, allocation_json);
+  return out;
+}
+
+Json oom_json(const Oom& oom) {
+  Json out{
+      {"outcome", kOutcomes[static_cast<size_t>(oom.outcome)]},
+      {"request", with_origin({{"bytes", oom.bytes}}, oom.origin, "phase", or_null(oom.phase))}};
+  Json moment = moment_json(oom.moment);
+  for (auto field = moment.begin(); field != moment.end(); ++field) {
+    out[field.key()] = std::move(field.value());
+  }
+  return out;
+}
+
+Json identity_json(const Process& process) {
+  return {{"pid", process.pid}, {"rank", or_null(process.rank)}, {"host", process.host}};
+}
+
+Json process_json(const Process& process) {
+  std::string command;
+  for (const std::string& word : process.command) {
+    command.append(command.empty() ? "" : " ").append(shell_quoted(word));
+  }
+  Json out = identity_json(process);
+  out["command"] = command;
+  out["recording"] = process.recording;
+  out["simulated"] = process.simulated;
+  out["ended"] = kEndings[static_cast<size_t>(process.ended)];
+  out["exit_code"] = or_null(process.exit_code);
+  out["signal"] = or_null(process.signal);
+  out["oom_count"] = process.oom_count;
+  out["ooms"] = list_of(process.ooms, oom_json);
+  out["peaks"] = list_of(process.peaks, moment_json);
+  out["last"] = list_of(process.last, moment_json);
+  return out;
+}
+
+}  // namespace
+
+std::string render_json(const Report& report) {
+  Json out{{"schema", 1}, {"verdict", report.verdict}, {"first_failure", nullptr}};
+  if (report.first_failure) {
+    out["first_failure"] = identity_json(report.processes[report.first_failure->process]);
+    out["first_failure"]["tied"] = report.first_failure->tied;
+  }
+  out["processes"] = list_of(report.processes, process_json);
+  return out.dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) + "\n";
+}
+
+}  // namespace whyoom::report

@@ -1,0 +1,118 @@
+#include "report/formats/phrases.h"
+
+#include <fmt/format.h>
+
+#include <cstring>
+#include <set>
+
+#include "report/sizes.h"
+#include "report/user_line.h"
+
+namespace whyoom::report {
+namespace {
+
+// What more could have been allocated: the pool reuses its idle part before it asks for more.
+Bytes headroom(const Moment& moment) {
+  const Ledger& ledger = moment.ledger;
+  return ledger.free ? Bytes(*ledger.free + ledger.pool_unused.value_or(0)) : std::nullopt;
+}
+
+}  // namespace
+
+std::string size_text(int64_t bytes) { return format_size(static_cast<double>(bytes)); }
+
+std::string shape_text(const Shape& shape) { return fmt::format("[{}]", fmt::join(shape, ",")); }
+
+std::string process_text(const Process& process) {
+  return (process.rank ? fmt::format("rank {}, ", *process.rank) : "") +
+         fmt::format("pid {}", process.pid);
+}
+
+std::string ending_text(const Process& process) {
+  if (process.ended == Ending::kRunning) return "is still running";
+  if (process.exit_code) return fmt::format("exited with code {}", *process.exit_code);
+  if (process.signal) {
+    return fmt::format("was ended by signal {} ({})", *process.signal, strsignal(*process.signal));
+  }
+  return process.ended == Ending::kExited ? "replaced itself with another program"
+                                          : "vanished: it was killed or it crashed";
+}
+
+std::string when_text(const Moment& moment, const Text& phase) {
+  if (!moment.step) return phase ? " in " + *phase : "";
+  return fmt::format(" in step {}{}", *moment.step, phase ? ", " + *phase : "");
+}
+
+std::string layer_text(const Text& model, const std::string& layer, bool with_model) {
+  if (layer.empty()) return model.value_or("(root)");
+  // `3` alone would not read as a layer.
+  const bool is_bare_index =
+      layer[0] == '[' || std::isdigit(static_cast<unsigned char>(layer[0])) != 0;
+  return model && (with_model || is_bare_index) ? *model + ":" + layer : layer;
+}
+
+bool has_several_models(const Moment& moment, const Text& also) {
+  std::set<std::string> models;
+  if (also) models.insert(*also);
+  for (const LayerBytes& layer : moment.layers) {
+    if (layer.model && !layer.name.empty()) models.insert(*layer.model);
+  }
+  return models.size() > 1;
+}
+
+std::vector<std::string> request_parts(const Oom& oom) {
+  const Origin& origin = oom.origin;
+  const StackFrame* frame = user_frame(*origin.stack);
+  std::vector<std::string> parts{format_size(static_cast<double>(oom.bytes))};
+  if (origin.shape) {
+    parts.push_back("shape" + shape_text(*origin.shape) +
+                    (origin.dtype ? " " + *origin.dtype : ""));
+  }
+  const Text owner = origin.layer       ? layer_text(origin.model, *origin.layer,
+                                                     has_several_models(oom.moment, origin.model))
+                     : frame != nullptr ? frame->function
+                                        : std::nullopt;
+  if (owner) parts.push_back((origin.op ? *origin.op + " in " : "in ") + *owner);
+  if (!owner && origin.op) parts.push_back(*origin.op);
+  if (frame != nullptr) parts.push_back(place_of(frame));
+  return parts;
+}
+
+std::string recovered_text(const Process& process) {
+  const Oom* last = nullptr;
+  for (const Oom& oom : process.ooms) {
+    if (oom.outcome == Outcome::kRecovered) last = &oom;
+  }
+  if (last == nullptr) return {};
+  const bool is_all = last == &process.ooms.back();
+  return fmt::format("{} went on after {}{}: {}", process_text(process),
+                     is_all && process.oom_count > 1
+                         ? fmt::format("{} failed GPU allocations, the last", process.oom_count)
+                         : "a failed GPU allocation",
+                     when_text(last->moment), fmt::join(request_parts(*last), ", "));
+}
+
+std::string peak_text(const std::vector<Process>& processes) {
+  const Process* owner = nullptr;
+  const Moment* fullest = nullptr;
+  const auto room = [](const Moment& moment) {
+    return std::pair(headroom(moment).value_or(INT64_MAX), -moment.live_bytes());
+  };
+  for (const Process& process : processes) {
+    for (const Moment& peak : process.peaks) {
+      if (fullest != nullptr && room(*fullest) <= room(peak)) continue;
+      fullest = &peak;
+      owner = &process;
+    }
+  }
+  if (fullest == nullptr) return {};
+  const Bytes capacity = fullest->ledger.capacity;
+  const Bytes spare = headroom(*fullest);
+  return fmt::format("peak {}{} on {}GPU {}{}{}, headroom {}", size_text(fullest->live_bytes()),
+                     capacity ? " of " + size_text(*capacity) : "",
+                     owner->simulated ? "simulated " : "", fullest->device,
+                     processes.size() > 1 ? " (" + process_text(*owner) + ")" : "",
+                     when_text(*fullest), spare ? size_text(*spare) : "not measured");
+}
+
+}  // namespace whyoom::report

@@ -1,0 +1,30 @@
+// The wording that the text report shares with the one-line messages.
+#pragma once
+
+#include "report/model.h"
+
+namespace whyoom::report {
+
+std::string size_text(int64_t bytes);
+std::string shape_text(const Shape& shape);
+
+// `pid 4711`, or `rank 3, pid 4711`.
+std::string process_text(const Process& process);
+// `exited with code 1`, `was killed by SIGTERM`, ...
+std::string ending_text(const Process& process);
+// ` in step 3, backward`, or as much of it as is known.
+std::string when_text(const Moment& moment, const Text& phase = std::nullopt);
+
+// `res.conv2`, with its model in front if asked: `Generator:res.conv2`. A root is its model.
+std::string layer_text(const Text& model, const std::string& layer, bool with_model);
+// Whether a layer's name needs its model's to be understood.
+bool has_several_models(const Moment& moment, const Text& also = std::nullopt);
+
+// The size, shape, operator with layer, and line of a failed request, where known.
+std::vector<std::string> request_parts(const Oom& oom);
+// How often the job failed and went on, and the last such request. Empty if it never did.
+std::string recovered_text(const Process& process);
+// The peak on the fullest of these processes' cards, and the headroom there.
+std::string peak_text(const std::vector<Process>& processes);
+
+}  // namespace whyoom::report

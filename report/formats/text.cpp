@@ -1,0 +1,203 @@
+// The report for a terminal or a log: about 25 lines of at most 100 columns for a failure.
+#include <fmt/format.h>
+
+#include <cmath>
+#include <filesystem>
+
+#include "report/formats/formats.h"
+#include "report/formats/phrases.h"
+#include "report/ranking.h"
+#include "report/terminal.h"
+#include "report/user_line.h"
+
+namespace whyoom::report {
+namespace {
+
+constexpr size_t kLayerRows = 6;
+constexpr size_t kLineRows = 3;
+
+using Cells = std::vector<std::string>;
+
+std::string share_text(int64_t bytes, const Ledger& ledger) {
+  if (!ledger.capacity || *ledger.capacity == 0) return "?";
+  const double percent = 100.0 * static_cast<double>(bytes) / static_cast<double>(*ledger.capacity);
+  return percent < 0.5 ? "<1%" : fmt::format("{:.0f}%", percent);
+}
+
+std::string short_dtype(const std::string& dtype) {
+  constexpr std::pair<std::string_view, std::string_view> kPrefixes[] = {
+      {"float", "f"}, {"bfloat", "bf"}, {"int", "i"}, {"uint", "u"}, {"complex", "c"}};
+  for (const auto& [prefix, letter] : kPrefixes) {
+    if (dtype.starts_with(prefix)) return std::string(letter) + dtype.substr(prefix.size());
+  }
+  return dtype;
+}
+
+std::string largest_text(const Row& row) {
+  const Origin& origin = row.largest->origin;
+  const std::string one = origin.shape ? shape_text(*origin.shape) +
+                                             (origin.dtype ? " " + short_dtype(*origin.dtype) : "")
+                                       : size_text(row.largest->bytes / row.largest->count);
+  return row.largest_count > 1 ? fmt::format("{} x {}", row.largest_count, one) : one;
+}
+
+// `name_of` gives a row's third column.
+template <typename NameOf>
+std::string ranking(Cells titles, const std::vector<Row>& rows, size_t room, const Ledger& ledger,
+                    NameOf name_of) {
+  std::vector<Cells> cells{std::move(titles)};
+  int64_t rest = 0;
+  for (const Row& row : rows) {
+    if (cells.size() > room) {
+      rest += row.bytes;
+      continue;
+    }
+    const StackFrame* frame = user_frame(*row.largest->origin.stack);
+    cells.push_back({"  " + size_text(row.bytes), share_text(row.bytes, ledger),
+                     name_of(row, frame), std::string(row.role), largest_text(row),
+                     place_of(frame)});
+  }
+  if (rows.size() > room) {
+    cells.push_back(
+        {size_text(rest), share_text(rest, ledger), fmt::format("{} more", rows.size() - room)});
+  }
+  return table(std::move(cells)) + "\n";
+}
+
+std::string rankings(const Moment& moment, const Text& failed_model) {
+  if (moment.allocations.empty()) {
+    return paragraph("HELD BY", "Nothing that this process allocated.") + "\n";
+  }
+  std::string out;
+  const bool has_layers = !moment.layers.empty();
+  if (has_layers) {
+    const bool with_model = has_several_models(moment, failed_model);
+    out +=
+        ranking({"HELD BY", "card", "layer", "role", "largest", "made at"},
+                rank_by_layer(moment.allocations, kLayerRows), kLayerRows, moment.ledger,
+                [&](const Row& row, const StackFrame* /*frame*/) {
+                  return row.layer ? layer_text(row.model, *row.layer, with_model) : "(no layer)";
+                });
+  }
+  return out + ranking({has_layers ? "BY LINE" : "HELD BY", "card", "made by", "role", "largest",
+                        "made at"},
+                       rank_by_line(moment.allocations), kLineRows + (has_layers ? 0 : kLayerRows),
+                       moment.ledger, [](const Row& row, const StackFrame* frame) {
+                         const Text& op = row.largest->origin.op;
+                         return (op ? *op + " in " : "") +
+                                (frame != nullptr ? frame->function.value_or("?") : "?");
+                       });
+}
+
+std::string card(const Ledger& ledger) {
+  const std::pair<std::string_view, Bytes> rows[] = {
+      {"tensors", ledger.tensors},
+      {"idle pool", ledger.pool_unused},
+      {ledger.tensors.value_or(0) > 0 ? "outside the pool" : "blocks", ledger.outside_pool},
+      {ledger.free ? "unexplained (context, other processes)" : "free or unexplained",
+       ledger.unexplained},
+      {"free", ledger.free},
+  };
+  Cells parts;
+  for (const auto& [name, bytes] : rows) {
+    if (!bytes || (*bytes == 0 && name != "free")) continue;
+    parts.push_back(fmt::format("{}{} {}", parts.empty() ? "" : "+ ", name, size_text(*bytes)));
+  }
+  parts.push_back(ledger.capacity ? "= " + size_text(*ledger.capacity) : "(capacity unknown)");
+  return paragraph("CARD", parts, " ");
+}
+
+std::string coverage(const Coverage& seen, bool simulated) {
+  // Rounded down: 100% has to mean all.
+  std::string text =
+      seen.shape && seen.layer
+          ? fmt::format("{:.0f}% of tensor bytes have a shape, {:.0f}% a layer or line.",
+                        std::floor(*seen.shape * 100), std::floor(*seen.layer * 100))
+          : "Driver blocks only: no framework's tensors were live.";
+  if (simulated) text += " The GPU was simulated.";
+  for (const std::string& gap : seen.missing) text += " Missing: " + gap + ".";
+  return paragraph("COVERAGE", text);
+}
+
+std::string device_text(const Moment& moment) {
+  Cells facts;
+  if (moment.device_name) facts.push_back(*moment.device_name);
+  if (moment.ledger.capacity) facts.push_back(size_text(*moment.ledger.capacity));
+  return fmt::format("GPU {}", moment.device) +
+         (facts.empty() ? "" : fmt::format(" ({})", fmt::join(facts, ", ")));
+}
+
+std::string headline(const std::string& text, const std::string& right) {
+  const std::string left = printable("whyoom: " + text);
+  const size_t used = width_of(left) + right.size() + 2;
+  return used <= kColumns
+             ? fmt::format("{}{}  {}\n", left, std::string(kColumns - used, ' '), right)
+             : fmt::format("{}\n{:>{}}\n", shortened(left, kColumns), right, kColumns);
+}
+
+std::string state(const Process& process, const Moment& moment, const Text& failed_model) {
+  return rankings(moment, failed_model) + card(moment.ledger) +
+         coverage(moment.coverage, process.simulated);
+}
+
+std::string failure(const Process& process, const Oom& oom) {
+  std::string out =
+      headline(device_text(oom.moment) + " ran out of memory" + when_text(oom.moment, oom.phase),
+               process_text(process));
+  out += "\n" + paragraph("FAILED", request_parts(oom), "  ");
+  if (oom.outcome == Outcome::kPending) {
+    out += paragraph("", "This report is provisional: the job is still running, and may recover.");
+  } else if (oom.allocations_after > 0) {
+    out += paragraph("", fmt::format("The job made {} more allocations, finished no step, and {}.",
+                                     oom.allocations_after, ending_text(process)));
+  } else if (!process.exit_code) {
+    out += paragraph("", fmt::format("The job then {}.", ending_text(process)));
+  }
+  out += "\n" + state(process, oom.moment, oom.origin.model);
+  const std::string earlier = recovered_text(process);
+  return earlier.empty() ? out : out + paragraph("EARLIER", earlier);
+}
+
+// With no failure to explain: the peak, or the last state of a job that was cut short.
+std::string outcome(const Process& process, bool in_full) {
+  std::string out =
+      headline(fmt::format("the job {}", ending_text(process)), process_text(process));
+  const std::string earlier = recovered_text(process);
+  if (!earlier.empty()) out += paragraph("EARLIER", earlier);
+  if (!in_full) return out;
+  const bool at_peak = process.ended == Ending::kExited;
+  for (const Moment& moment : at_peak ? process.peaks : process.last) {
+    out += "\n" +
+           paragraph(at_peak ? "PEAK" : "LAST STATE",
+                     fmt::format("{} live on {}{}.", size_text(moment.live_bytes()),
+                                 device_text(moment), when_text(moment))) +
+           "\n" + state(process, moment, std::nullopt);
+  }
+  return out;
+}
+
+// Relative where that is shorter, as it is when the recording lies in the working directory.
+std::string command_for(const Process& process) {
+  std::error_code ignored;
+  const std::string relative = std::filesystem::proximate(process.recording, ignored);
+  const bool is_below = !relative.empty() && !relative.starts_with("..") && relative[0] != '-';
+  return printable(fmt::format("whyoom report {} --format json",
+                               shell_quoted(is_below ? relative : process.recording)));
+}
+
+}  // namespace
+
+std::string render_text(const Report& report) {
+  std::string out;
+  for (const Process& process : report.processes) {
+    if (!out.empty()) out += "\n";
+    if (const Oom* oom = process.open_oom()) {
+      out += failure(process, *oom) + "\nFull report: " + command_for(process) + "\n";
+    } else {
+      out += outcome(process, /*in_full=*/!report.first_failure);
+    }
+  }
+  return out;
+}
+
+}  // namespace whyoom::report

@@ -1,0 +1,129 @@
+// What a report says, whatever its format. docs/json.md gives each field's meaning.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace whyoom::report {
+
+using Text = std::optional<std::string>;
+using Bytes = std::optional<int64_t>;
+using Shape = std::vector<int64_t>;
+
+struct StackFrame {
+  Text function;
+  Text file;
+  std::optional<int> line;
+  Text binary;  // of a native frame
+  bool is_python = false;
+
+  auto operator<=>(const StackFrame&) const = default;
+};
+using Stack = std::vector<StackFrame>;  // innermost first
+
+// What was asked for, and by whom.
+struct Origin {
+  std::optional<Shape> shape;
+  Text dtype;
+  Text model;
+  Text layer;
+  Text op;
+  std::shared_ptr<const Stack> stack;  // never null; equal stacks of one process share an object
+
+  auto operator<=>(const Origin&) const = default;
+};
+
+struct Allocation {
+  int64_t bytes = 0;
+  int64_t count = 0;
+  std::string_view role;
+  Origin origin;
+};
+
+struct LayerBytes {
+  Text model;
+  std::string name;
+  int64_t bytes = 0;
+};
+
+struct Ledger {
+  Bytes capacity;
+  Bytes free;
+  Bytes tensors;
+  Bytes pool_unused;
+  Bytes outside_pool;
+  Bytes unexplained;
+};
+
+struct Coverage {
+  std::optional<double> shape;
+  std::optional<double> layer;
+  std::vector<std::string> missing;
+};
+
+struct Moment {
+  int device = 0;
+  Text device_name;
+  Text uuid;
+  std::optional<uint32_t> step;
+  Coverage coverage;
+  Ledger ledger;
+  std::vector<Allocation> allocations;
+  std::vector<LayerBytes> layers;
+
+  int64_t live_bytes() const {
+    return ledger.tensors.value_or(0) + ledger.outside_pool.value_or(0);
+  }
+};
+
+enum class Outcome : uint8_t { kFatal, kRecovered, kPending };
+
+struct Oom {
+  Moment moment;
+  Outcome outcome = Outcome::kFatal;
+  uint64_t bytes = 0;
+  Origin origin;
+  Text phase;
+  uint64_t unix_nanoseconds = 0;
+  uint64_t allocations_after = 0;
+};
+
+enum class Ending : uint8_t { kExited, kSignal, kVanished, kRunning };
+
+struct Process {
+  std::string recording;
+  int pid = 0;
+  std::optional<int> rank;
+  std::string host;
+  std::vector<std::string> command;
+  bool simulated = false;
+  Ending ended = Ending::kVanished;
+  bool succeeded = false;
+  std::optional<int> exit_code;
+  std::optional<int> signal;
+  uint64_t oom_count = 0;  // including those that the recording no longer holds
+  std::vector<Oom> ooms;
+  std::vector<Moment> peaks;
+  std::vector<Moment> last;
+
+  // The last failure, unless the job recovered from it.
+  const Oom* open_oom() const {
+    return !ooms.empty() && ooms.back().outcome != Outcome::kRecovered ? &ooms.back() : nullptr;
+  }
+};
+
+struct FirstFailure {
+  size_t process = 0;
+  bool tied = false;
+};
+
+struct Report {
+  std::string_view verdict;
+  std::optional<FirstFailure> first_failure;
+  std::vector<Process> processes;
+};
+
+}  // namespace whyoom::report

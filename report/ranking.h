@@ -1,0 +1,23 @@
+// Sums a moment's allocations into the few rows that a reader can take in.
+#pragma once
+
+#include "report/model.h"
+
+namespace whyoom::report {
+
+struct Row {
+  Text model;
+  Text layer;  // perhaps folded: `layers.[0-31].mlp`
+  std::string_view role;
+  int64_t bytes = 0;
+  // The shape that holds the most of these bytes, with how many allocations have it.
+  const Allocation* largest = nullptr;
+  int64_t largest_count = 0;
+};
+
+// Both give every row, largest first. Where there are more layers than `room`, repeated ones are
+// folded, and then layers are summed into their parents until the first `room` rows tell the most.
+std::vector<Row> rank_by_layer(const std::vector<Allocation>& allocations, size_t room);
+std::vector<Row> rank_by_line(const std::vector<Allocation>& allocations);
+
+}  // namespace whyoom::report

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "journal/reader.h"
+#include "report/symbols.h"
+
+namespace whyoom::report {
+
+// Rebuilds a process's memory at each moment that its recording kept.
+Process replay(const journal::Reader& reader, std::string path, Symbolizer& symbols);
+
+}  // namespace whyoom::report

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "report/model.h"
+
+namespace whyoom::report {
+
+// The innermost frame in the user's own code. Failing that, the innermost that is outside the
+// framework, and then any that can be named. Null for an empty stack.
+const StackFrame* user_frame(const Stack& stack);
+
+// `model.py:88`, or the binary's name where there is no line.
+std::string place_of(const StackFrame* frame);
+
+}  // namespace whyoom::report
