@@ -69,6 +69,7 @@ enum class Gap : uint8_t {
   kUnknownPython,
   kPoolUnseen,
   kTensorLayout,
+  kShapesUnseen,
 };
 
 enum class ShapeForm : uint8_t { kNone, kPacked, kInterned };

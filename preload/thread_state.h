@@ -20,7 +20,7 @@ struct Retry {
 struct Activity {
   Retry retry;
   uint64_t undecided_block = 0;
-  journal::Id last_node_stack = 0;  // where it last made an autograd node
+  uint64_t last_node_position = 0;  // where it last made an autograd node
   torch::Site last_backward;
   bool in_optimizer_step = false;
 };

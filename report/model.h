@@ -39,6 +39,7 @@ struct Origin {
 struct Allocation {
   int64_t bytes = 0;
   int64_t count = 0;
+  int64_t largest_bytes = 0;  // of one of them
   std::string_view role;
   Origin origin;
 };

@@ -46,8 +46,7 @@ void summarise(Group& group) {
   int64_t most = -1;
   for (const Allocation* member : group.members) {
     const Origin& origin = member->origin;
-    Sum& sum =
-        by_form[{origin.shape, origin.dtype, origin.shape ? 0 : member->bytes / member->count}];
+    Sum& sum = by_form[{origin.shape, origin.dtype, origin.shape ? 0 : member->largest_bytes}];
     sum.bytes += member->bytes;
     sum.count += member->count;
     if (sum.largest == nullptr || member->bytes > sum.largest->bytes) sum.largest = member;
@@ -56,6 +55,7 @@ void summarise(Group& group) {
     most = sum.bytes;
     row.largest = sum.largest;
     row.largest_count = sum.count;
+    row.largest_bytes = sum.bytes;
   }
 }
 

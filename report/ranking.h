@@ -10,9 +10,10 @@ struct Row {
   Text layer;  // perhaps folded: `layers.[0-31].mlp`
   std::string_view role;
   int64_t bytes = 0;
-  // The shape that holds the most of these bytes, with how many allocations have it.
+  // The shape that holds the most of these bytes, and the allocations that have it.
   const Allocation* largest = nullptr;
   int64_t largest_count = 0;
+  int64_t largest_bytes = 0;
 };
 
 // Both give every row, largest first. Where there are more layers than `room`, repeated ones are

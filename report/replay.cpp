@@ -31,6 +31,8 @@ constexpr std::pair<Gap, std::string_view> kGaps[] = {
     {Gap::kUnknownPython, "this build of Python is unknown to whyoom: no Python lines or layers"},
     {Gap::kPoolUnseen, "this PyTorch reported no tensors, so its pool shows as whole blocks"},
     {Gap::kTensorLayout, "this PyTorch's tensors could not be read, so some roles are missing"},
+    {Gap::kShapesUnseen,
+     "this PyTorch makes tensors in a way unknown to whyoom, so shapes are missing"},
 };
 
 template <typename Enum, size_t N>
@@ -59,8 +61,9 @@ void largest_first(std::vector<Item>& items) {
 
 std::vector<LayerBytes> sum_by_layer(const std::vector<Allocation>& allocations) {
   std::map<std::pair<Text, std::string>, int64_t> sums;
-  for (const auto& [bytes, count, role, origin] : allocations) {
-    if (origin.layer) sums[{origin.model, *origin.layer}] += bytes;
+  for (const Allocation& allocation : allocations) {
+    const Origin& origin = allocation.origin;
+    if (origin.layer) sums[{origin.model, *origin.layer}] += allocation.bytes;
   }
   std::vector<LayerBytes> layers;
   layers.reserve(sums.size());
@@ -151,7 +154,7 @@ class Replay {
       const auto [place, is_new] =
           by_tag.try_emplace({reinterpret_cast<const char*>(&tag), sizeof tag});
       if (is_new) {
-        const Allocation empty{0, 0, name_of(tag.role, kRoles), origin(tag)};
+        const Allocation empty{0, 0, 0, name_of(tag.role, kRoles), origin(tag)};
         place->second =
             by_meaning.try_emplace({empty.role, empty.origin}, groups.size()).first->second;
         if (place->second == groups.size()) groups.push_back(empty);
@@ -160,6 +163,7 @@ class Replay {
       const auto bytes = static_cast<int64_t>(slot->bytes);
       group.bytes += bytes;
       ++group.count;
+      group.largest_bytes = std::max(group.largest_bytes, bytes);
       if (slot->kind != Kind::kTensor) {
         totals.outside_pool += bytes;
         continue;

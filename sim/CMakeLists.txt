@@ -41,11 +41,12 @@ generate_stubs(runtime_stubs.cpp HEADERS cuda_runtime_api.h PREFIX "cuda[A-Z]"
 add_library(sim_runtime OBJECT runtime/devices.cpp runtime/driver_link.cpp runtime/kernels.cpp
             runtime/memory.cpp runtime/static_runtime.cpp runtime/streams.cpp runtime_stubs.cpp)
 target_link_libraries(sim_runtime PRIVATE cuda_headers)
-foreach(version 11.0 12 13)
+foreach(version 10.2 11.0 12 13)
   string(REGEX MATCH "^[0-9]+" major ${version})
   add_stand_in(sim_cudart${major} libcudart.so.${version} runtime/properties.cpp
                $<TARGET_OBJECTS:sim_runtime>)
-  target_compile_definitions(sim_cudart${major} PRIVATE SIM_RUNTIME_MAJOR=${major})
+  target_compile_definitions(sim_cudart${major} PRIVATE SIM_RUNTIME_MAJOR=${major}
+                             SIM_RUNTIME_FILE="libcudart.so.${version}")
   export_only(sim_cudart${major} libcudart.so.${version} "cuda*; __cuda*")
 endforeach()
 link_as(libcudart.so libcudart.so.13)

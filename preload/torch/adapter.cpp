@@ -36,6 +36,7 @@ Adapter::Adapter(Recorder& recorder, const LoadedObjects& objects)
   const Recorder::Locked journal = recorder_.journal();
   journal->header().step = 1;
   journal->note(journal::Gap::kPoolUnseen);
+  if (!shapes_hooked_) journal->note(journal::Gap::kShapesUnseen);
 }
 
 Adapter* Adapter::start(Recorder& recorder, ThreadState& thread) {
@@ -75,9 +76,10 @@ Adapter::Description Adapter::describe(ThreadState& thread) {
   tag.layer_missed = context.site.layer_missed ? 1 : 0;
   tag.op = context.node != nullptr ? node_name(thread, context)
                                    : thread.operators.current(operators_, recorder_);
-  // What an operator takes from the pool without making a tensor is scratch space.
-  const bool is_scratch =
-      made.shape == nullptr && tag.op != 0 && find_scope<StorageResizeScope>() == nullptr;
+  // What an operator takes from the pool without making a tensor is scratch space. That holds only
+  // where we would have seen the tensor.
+  const bool is_scratch = shapes_hooked_ && tensors_.is_ready() && made.shape == nullptr &&
+                          tag.op != 0 && find_scope<StorageResizeScope>() == nullptr;
   tag.role = is_scratch ? Role::kWorkspace : context.role;
   return made;
 }

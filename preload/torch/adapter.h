@@ -19,6 +19,9 @@ struct PoolEvent {
   uint64_t reserved;
 };
 
+// Whether this PyTorch has the functions that make tensors under names that we hook.
+bool can_hook_shapes();
+
 class Adapter {
  public:
   // Both give null when nothing is being recorded.
@@ -78,6 +81,7 @@ class Adapter {
 
   Recorder& recorder_;
   const OperatorTable operators_;
+  const bool shapes_hooked_ = can_hook_shapes();
   AutogradGraph graph_;
   TensorReader tensors_;
   Modules modules_;

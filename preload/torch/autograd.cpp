@@ -14,6 +14,15 @@ constexpr journal::Id kMissedLayer = 1;   // no real Id is this small
 constexpr int kThreadAfterSequence = 24;  // a node's thread id follows its sequence number so far
 constexpr uint64_t kAccumulateGrad = ~uint64_t{0};  // the sequence number of every such node
 
+constexpr int kSequenceBefore19 = 24;
+constexpr uint64_t kSeveralThreads = ~uint64_t{0};
+
+bool is_before_1_9() {
+  return find_in_library("libc10.so", "_ZN3c1013InferenceMode10is_enabledEv") == nullptr &&
+         find_in_library("libc10.so", "_ZN3c1027reportMemoryUsageToProfilerEPvlNS_6DeviceE") !=
+             nullptr;
+}
+
 uint64_t key_of(uint64_t thread, uint64_t sequence_number) {
   return thread << 40 ^ sequence_number;
 }
@@ -33,6 +42,9 @@ AutogradGraph::Cell& AutogradGraph::cell_for(uint64_t thread, uint64_t sequence_
 void AutogradGraph::remember(uint64_t sequence_number, const Site& site) {
   if (cells_ == nullptr || current_thread_ == nullptr) return;
   const uint64_t thread = current_thread_();
+  if (const uint64_t sole = sole_thread_; sole != thread && sole != kSeveralThreads) {
+    sole_thread_ = sole == 0 ? thread : kSeveralThreads;
+  }
   Cell& cell = cell_for(thread, sequence_number);
   cell.key.store(0, std::memory_order_relaxed);
   cell.site.store(uint64_t{site.stack} << 32 | (site.layer_missed ? kMissedLayer : site.layer),
@@ -41,8 +53,11 @@ void AutogradGraph::remember(uint64_t sequence_number, const Site& site) {
 }
 
 std::optional<Site> AutogradGraph::find(const void* node, int offset) const {
-  const auto sequence_number = read_at<uint64_t>(node, offset);
-  const auto thread = read_at<uint64_t>(node, offset + kThreadAfterSequence);
+  return find(read_at<uint64_t>(node, offset + kThreadAfterSequence),
+              read_at<uint64_t>(node, offset));
+}
+
+std::optional<Site> AutogradGraph::find(uint64_t thread, uint64_t sequence_number) const {
   if (cells_ == nullptr || thread == 0 || thread >> 24 != 0) return std::nullopt;
   const Cell& cell = cell_for(thread, sequence_number);
   const uint64_t site = cell.site.load(std::memory_order_acquire);
@@ -67,7 +82,11 @@ Site AutogradGraph::forward_of(const void* node, const Site& previous) {
       return *site;
     }
   }
-  return {};
+  static const bool kIsOld = is_before_1_9();
+  if (!kIsOld) return {};
+  const auto sequence_number = read_at<uint64_t>(node, kSequenceBefore19);
+  return sequence_number == kAccumulateGrad ? previous
+                                            : find(sole_thread_, sequence_number).value_or(Site{});
 }
 
 std::string node_class_name(const void* node) {

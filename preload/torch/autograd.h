@@ -42,10 +42,13 @@ class AutogradGraph {
   };
 
   Cell& cell_for(uint64_t thread, uint64_t sequence_number) const;
+  std::optional<Site> find(uint64_t thread, uint64_t sequence_number) const;
   std::optional<Site> find(const void* node, int offset) const;
 
   Cell* cells_;  // a ring; a graph with more nodes loses its oldest
   uint64_t (*current_thread_)();
+  // Before 1.9 a node does not know its thread, so it can be found only while one thread makes all.
+  std::atomic<uint64_t> sole_thread_ = 0;
   std::atomic<int> sequence_offset_ = 0;  // in a node; found at run time
 };
 

@@ -73,6 +73,7 @@ Context locate(Recorder& recorder, ThreadState& thread, Modules& modules) {
   Context context;
   context.site = node != nullptr ? node->forward : Site{0, 0, stack.id == 0};
   context.site.stack = stack.id;
+  if (!frames.empty()) context.position = journal::mix(stack.id, frames.back().instruction);
   context.compiling = has_mark(frames, kCompiler);
   const python::StackFrame* module = find_layer(frames, modules, context);
 
@@ -91,7 +92,7 @@ Context locate(Recorder& recorder, ThreadState& thread, Modules& modules) {
     context.role = Role::kGradient;
     context.node = node;
     if (!frames.empty()) context.node_function = frames.front().frame;
-  } else if (stack.id != 0 && stack.id == thread.activity.last_node_stack) {
+  } else if (!frames.empty() && context.position == thread.activity.last_node_position) {
     context.role = Role::kActivation;  // part of a graph, as a loss is, though in no module
     context.phase = Phase::kForward;
   }

@@ -18,6 +18,7 @@ struct Context {
   const NodeScope* node = nullptr;  // if that, and not a recomputed forward, is what allocates
   python::Frame node_function;      // the outermost Python frame that the node runs
   bool compiling = false;
+  uint64_t position = 0;  // finer than the stack: it tells apart the calls on one line
 };
 
 Context locate(Recorder& recorder, ThreadState& thread, Modules& modules);

@@ -1,4 +1,5 @@
 // The functions of libtorch that we stand in front of. Each handler forwards its call untouched.
+#include <algorithm>
 #include <cstdlib>
 
 #include "preload/hooks/call.h"
@@ -34,6 +35,7 @@
     "_ZN5torch8autograd6Engine17evaluate_functionERSt10shared_ptrINS0_9GraphTaskEEPNS0_4NodeE"     \
     "RNS0_11InputBufferERKS2_INS0_10ReadyQueueEE")                                                 \
   X(range_start, start_range, "_ZN2at14RecordFunctionC1ENS_11RecordScopeE")                        \
+  X(range_start_1, start_range, "_ZN2at14RecordFunctionC1ENS_11RecordScopeEb")                     \
   X(range_end, end_range, "_ZN2at14RecordFunction3endEv")
 // clang-format on
 
@@ -188,6 +190,21 @@ void* find_definition(std::atomic<void*>& cache, const char* symbol, const void*
 }
 
 }  // namespace
+
+bool can_hook_shapes() {
+  struct Row {
+    Word (*handler)(const Call&);
+    const char* symbol;
+  };
+#define WHYOOM_ROW(row, handler, symbol) {handler, symbol},
+  static constexpr Row kRows[] = {WHYOOM_TORCH_HOOKS(WHYOOM_ROW)};
+  const auto is_reachable = [](Word (*handler)(const Call&)) {
+    return std::any_of(std::begin(kRows), std::end(kRows), [&](const Row& row) {
+      return row.handler == handler && find_in_library("libtorch_cpu.so", row.symbol) != nullptr;
+    });
+  };
+  return is_reachable(make_tensor<5>) && is_reachable(make_tensor<7>);
+}
 
 #define WHYOOM_EXPORT(row, handler, symbol)                                                  \
   [[gnu::visibility("default")]] Word hook_##row(WHYOOM_WORD_PARAMETERS) asm(symbol);        \

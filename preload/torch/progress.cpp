@@ -123,9 +123,9 @@ void Adapter::label_inputs(python::Object* arguments, int depth) {
 
 void Adapter::node_made(uint64_t sequence_number) {
   ThreadState& thread = ThreadState::get();
-  const Site site = locate(recorder_, thread, modules_).site;
-  graph_.remember(sequence_number, site);
-  thread.activity.last_node_stack = site.stack;
+  const Context context = locate(recorder_, thread, modules_);
+  graph_.remember(sequence_number, context.site);
+  thread.activity.last_node_position = context.position;
 }
 
 NodeScope Adapter::node_entered(const void* node) {

@@ -15,7 +15,7 @@ namespace fs = std::filesystem;
 
 // Preloaded, because a wheel finds NVIDIA's libraries by RPATH, which outranks LD_LIBRARY_PATH.
 constexpr const char* kSimulatorLibraries[] = {
-    "libcudart.so.13", "libcudart.so.12",   "libcudart.so.11.0",
+    "libcudart.so.13", "libcudart.so.12",   "libcudart.so.11.0",          "libcudart.so.10.2",
     "libcuda.so.1",    "libnvidia-ml.so.1", "libwhyoom-sim-libraries.so",
 };
 

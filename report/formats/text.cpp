@@ -37,7 +37,10 @@ std::string largest_text(const Row& row) {
   const Origin& origin = row.largest->origin;
   const std::string one = origin.shape ? shape_text(*origin.shape) +
                                              (origin.dtype ? " " + short_dtype(*origin.dtype) : "")
-                                       : size_text(row.largest->bytes / row.largest->count);
+                                       : size_text(row.largest->largest_bytes);
+  if (!origin.shape && row.largest_bytes != row.largest_count * row.largest->largest_bytes) {
+    return fmt::format("{} of up to {}", row.largest_count, one);
+  }
   return row.largest_count > 1 ? fmt::format("{} x {}", row.largest_count, one) : one;
 }
 
@@ -113,7 +116,7 @@ std::string coverage(const Coverage& seen, bool simulated) {
       seen.shape && seen.layer
           ? fmt::format("{:.0f}% of tensor bytes have a shape, {:.0f}% a layer or line.",
                         std::floor(*seen.shape * 100), std::floor(*seen.layer * 100))
-          : "Driver blocks only: no framework's tensors were live.";
+          : "Driver blocks only, with no tensors.";
   if (simulated) text += " The GPU was simulated.";
   for (const std::string& gap : seen.missing) text += " Missing: " + gap + ".";
   return paragraph("COVERAGE", text);

@@ -12,6 +12,8 @@ void* driver_function(const char* name, int version, unsigned long long flags = 
 
 // The major version times 1000, plus the minor times 10.
 int runtime_version();
+// Of this library, and of its symbols' version.
+const char* runtime_name();
 
 // Keeps a failure for cudaGetLastError, and returns it as the runtime's type.
 cudaError_t result(int code);

@@ -1,4 +1,4 @@
-// What differs between the CUDA 11, 12 and 13 runtimes. Compiled once for each.
+// What differs between the CUDA 10 to 13 runtimes. Compiled once for each.
 #include <cstddef>
 #include <cstring>
 
@@ -8,7 +8,8 @@
 namespace {
 
 constexpr int kMajor = SIM_RUNTIME_MAJOR;
-constexpr size_t kPropertiesSize = kMajor == 11   ? SIM_CUDA11_PROPERTIES_SIZE
+constexpr size_t kPropertiesSize = kMajor == 10   ? SIM_CUDA10_PROPERTIES_SIZE
+                                   : kMajor == 11 ? SIM_CUDA11_PROPERTIES_SIZE
                                    : kMajor == 12 ? SIM_CUDA12_PROPERTIES_SIZE
                                                   : sizeof(cudaDeviceProp);
 
@@ -24,7 +25,12 @@ constexpr Property kProperties[] = {SIM_PROPERTIES(SIM_ROW)};
 
 }  // namespace
 
-int whyoom::sim::runtime_version() { return kMajor == 11 ? 11080 : kMajor == 12 ? 12090 : 13020; }
+int whyoom::sim::runtime_version() {
+  constexpr int kNewestMinor[] = {2, 8, 9, 2};
+  return kMajor * 1000 + kNewestMinor[kMajor - 10] * 10;
+}
+
+const char* whyoom::sim::runtime_name() { return SIM_RUNTIME_FILE; }
 
 extern "C" {
 
@@ -36,7 +42,12 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
   }
   DRIVER(cuDeviceGetName)(properties->name, sizeof properties->name, device);
   DRIVER(cuDeviceGetUuid)(&properties->uuid, device);
-  for (const auto& [offset, attribute] : kProperties) {
+  for (auto [offset, attribute] : kProperties) {
+    // CUDA 11 put one field before this, in the place of later padding, and added others at the
+    // end.
+    if (kMajor == 10 && attribute == CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR)
+      offset -= sizeof(int);
+    if (offset >= kPropertiesSize) continue;
     int value = 0;  // also fills a zeroed size_t, on a little-endian machine
     DRIVER(cuDeviceGetAttribute)(&value, attribute, device);
     std::memcpy(reinterpret_cast<char*>(properties) + offset, &value, sizeof value);

@@ -39,7 +39,7 @@ std::vector<T> read_array(std::ifstream& file, size_t offset, size_t bytes) {
 }
 
 void redirect_local_functions(const link_map& library) {
-  void* runtime = dlopen("libcudart.so.11.0", RTLD_LAZY | RTLD_NOLOAD);
+  void* runtime = dlopen(runtime_name(), RTLD_LAZY | RTLD_NOLOAD);
   if (runtime == nullptr) return;
   std::ifstream file(library.l_name, std::ios::binary);
   const Elf64_Ehdr header = read_array<Elf64_Ehdr>(file, 0, sizeof(Elf64_Ehdr))[0];
@@ -55,7 +55,7 @@ void redirect_local_functions(const link_map& library) {
           !std::string_view(name).starts_with("cuda")) {
         continue;
       }
-      if (void* target = dlvsym(runtime, name, "libcudart.so.11.0")) {
+      if (void* target = dlvsym(runtime, name, runtime_name())) {
         write_jump(library.l_addr + symbol.st_value, target);
       }
     }
