@@ -1,0 +1,159 @@
+"""Runs jobs as users do: as separate processes, with only the GPU simulated."""
+
+import functools
+import json
+import os
+import subprocess
+from pathlib import Path
+
+TESTS = Path(__file__).parent
+ROOT = TESTS.parent
+BUILD = Path(os.environ.get("WHYOOM_BUILD", ROOT / "build"))
+WHYOOM = BUILD / "bin/whyoom"
+LIBRARY = BUILD / "lib/libwhyoom.so"
+PROGRAM = BUILD / "tests/cuda-program"
+MIB = 1 << 20
+HEADLINE = "ran out of memory"
+
+if "WHYOOM_TEST_ENVIRONMENTS" not in os.environ:
+    raise RuntimeError("run the tests through scripts/test, which installs the frameworks")
+CACHE = Path(os.environ["WHYOOM_CACHE"])
+TORCHES = os.environ["WHYOOM_TEST_ENVIRONMENTS"].split()
+PYTHONS = os.environ["WHYOOM_TEST_PYTHONS"].split()
+
+
+def python_of(environment):
+    return CACHE / environment / "bin/python"
+
+
+def line_of(path, marker):
+    """The number of the line that ends with `@marker`."""
+    lines = Path(path).read_text().splitlines()
+    (number,) = (i for i, line in enumerate(lines, 1) if line.endswith(f"@{marker}"))
+    return number
+
+
+def clean_environment():
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith(("WHYOOM_", "LD_PRELOAD", "CUDA_VISIBLE", "PYTORCH_"))
+    }
+
+
+@functools.lru_cache
+def simulator_alone(size):
+    """The variables that `whyoom run --simulate` sets, less those of the recorder."""
+    printed = whyoom("run", "--simulate", size, "--", "env", "-0").stdout
+    variables = dict(entry.split("=", 1) for entry in printed.split("\0") if entry)
+    preloads = [path for path in variables["LD_PRELOAD"].split(":") if "libwhyoom.so" not in path]
+    wanted = {name: variables[name] for name in ("LD_LIBRARY_PATH", "WHYOOM_SIM_BYTES")}
+    return {**wanted, "LD_PRELOAD": ":".join(preloads)}
+
+
+def whyoom(*arguments, **options):
+    options.setdefault("env", clean_environment())
+    command = [WHYOOM, *arguments]
+    return subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
+
+
+def check_moment(moment):
+    """What the JSON contract promises of every moment."""
+    ledger = moment["ledger"]
+    rows = [size for name, size in ledger.items() if name not in ("capacity", "limit")]
+    assert sum(size or 0 for size in rows) == ledger["capacity"]
+    sizes = [group["bytes"] for group in moment["allocations"]]
+    assert sum(sizes) == (ledger["tensors"] or 0) + ledger["outside_pool"]
+    assert sizes == sorted(sizes, reverse=True)
+    keys = [json.dumps({**group, "bytes": 0, "count": 0}) for group in moment["allocations"]]
+    assert len(keys) == len(set(keys))
+
+
+def read_report(*paths):
+    result = whyoom("report", *paths, "--format", "json")
+    assert result.returncode == 0, result.stderr
+    report = json.loads(result.stdout)
+    for process in report["processes"]:
+        for moment in process["ooms"] + process["peaks"] + process["last"]:
+            check_moment(moment)
+    return report
+
+
+def select(moment, **wanted):
+    return [g for g in moment["allocations"] if all(g[key] == v for key, v in wanted.items())]
+
+
+def bytes_of(moment, **wanted):
+    return sum(group["bytes"] for group in select(moment, **wanted))
+
+
+def line_in(origin, path):
+    """The innermost line of a stack that lies in this file."""
+    return next(frame["line"] for frame in origin["stack"] if frame["file"] == str(path))
+
+
+class Job:
+    """A job in a folder of its own.
+
+    `how` is "run" (whyoom run), "preload" (LD_PRELOAD alone) or "bare" (the simulator alone).
+    """
+
+    def __init__(self, folder, command, how="run", size="1GiB", keep=False, env=None, **options):
+        self.folder = Path(folder)
+        self.folder.mkdir(exist_ok=True)
+        variables = {**clean_environment(), "HF_HUB_OFFLINE": "1", "PYTHONDONTWRITEBYTECODE": "1"}
+        if how == "run":
+            command = [WHYOOM, "run", "--simulate", size, "--", *command]
+        else:
+            variables.update(simulator_alone(size))
+        if how == "preload":
+            variables["LD_PRELOAD"] = f"{LIBRARY}:{variables['LD_PRELOAD']}"
+        if keep:
+            variables["WHYOOM_KEEP"] = "1"
+        variables.update(env or {})
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        self.child = subprocess.Popen(
+            command, cwd=folder, env=variables, text=True, errors="replace", **{**pipes, **options}
+        )
+
+    def wait(self, timeout=300):
+        try:
+            self.out, self.err = self.child.communicate(timeout=timeout)
+        except subprocess.TimeoutExpired:
+            self.child.terminate()
+            raise
+        self.code = self.child.returncode
+        return self
+
+    @property
+    def files(self):
+        return sorted(path.name for path in self.folder.iterdir())
+
+    @property
+    def facts(self):
+        """What the job printed last, as JSON."""
+        assert self.out, self.err
+        return json.loads(self.out.splitlines()[-1])
+
+    @functools.cached_property
+    def report(self):
+        return read_report(self.folder)
+
+    @property
+    def process(self):
+        (process,) = self.report["processes"]
+        return process
+
+    @property
+    def oom(self):
+        assert self.process["ooms"], self.err
+        return self.process["ooms"][-1]
+
+    @property
+    def printed_report(self):
+        assert self.err.count(HEADLINE) == 1, self.err
+        return self.err[self.err.index("whyoom: GPU") :]
+
+
+def run(*arguments, **options):
+    return Job(*arguments, **options).wait()

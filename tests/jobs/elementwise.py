@@ -1,0 +1,17 @@
+"""For PyTorch before 1.13, whose wheels hold a cuBLAS and cuDNN that the simulator cannot replace."""
+
+import torch
+
+
+class Scale(torch.nn.Module):
+    def forward(self, x):
+        return x * 2  # @scale
+
+
+model = torch.nn.Sequential(Scale())
+held = []
+try:
+    while True:
+        held.append(model(torch.empty(25 << 20, device="cuda")))
+finally:
+    print(torch.cuda.memory_reserved())

@@ -1,0 +1,347 @@
+"""scenarios.py NAME: small jobs. A comment such as `# @name` marks a line that a test expects."""
+
+import contextlib
+import copy
+import gc
+import io
+import json
+import os
+import signal
+import sys
+import threading
+import time
+import weakref
+
+import torch
+from facts import bytes_by_layer, facts, note_counters_at_each_oom, overflow
+from torch import nn
+from torch.utils.checkpoint import checkpoint
+
+MIB = 1 << 20
+held = []
+
+
+def leave_free(mebibytes):
+    torch.cuda.empty_cache()
+    free = torch.cuda.mem_get_info()[0]
+    held.append(torch.empty(free - mebibytes * MIB, dtype=torch.uint8, device="cuda"))
+
+
+class Block(nn.Module):
+    def __init__(self, width=256):
+        super().__init__()
+        self.mlp = nn.Linear(width, width)
+
+    def forward(self, x):
+        x = self.mlp(x)  # @mlp
+        return x.sin()  # @sin
+
+
+class Net(nn.Module):
+    def __init__(self, blocks=2, width=256):
+        super().__init__()
+        self.layers = nn.ModuleList(Block(width) for _ in range(blocks))
+        self.heads = nn.ModuleDict({"main": nn.Linear(width, 8)})
+        self.call = lambda block, x: block(x)
+
+    def forward(self, x):
+        for block in self.layers:
+            x = self.call(block, x)
+        return self.heads["main"](x)  # @head
+
+
+def batch(rows=16, width=256, **options):
+    return torch.randn(rows, width, device="cuda", **options)  # @batch
+
+
+def trained(model, steps):
+    optimizer = torch.optim.Adam(model.parameters())
+    for _ in range(steps):
+        optimizer.zero_grad()
+        model(batch()).sum().backward()
+        optimizer.step()
+    return optimizer
+
+
+def in_forward():
+    model = Net().cuda()
+    trained(model, 2)
+    x = batch(65536)
+    leave_free(3 * 64 + 32)
+    model(x)
+
+
+def in_backward():
+    loss = Net().cuda()(batch(65536)).sum()
+    leave_free(32)
+    loss.backward()
+
+
+def in_optimizer():
+    model = Net(1, 4096).cuda()
+    optimizer = torch.optim.Adam(model.parameters())
+    model(batch(1, 4096)).sum().backward()
+    facts["gradient"] = bytes_by_layer(model, lambda p: [p.grad])
+    leave_free(32)
+    optimizer.step()  # @step
+
+
+def in_move():
+    leave_free(100)
+    Net(3, 4096).cuda()  # @move
+
+
+def in_first_move():
+    nn.Sequential(nn.Embedding(80_000, 4096, _weight=torch.empty(80_000, 4096))).cuda()
+
+
+def in_custom_function():
+    class Expand(torch.autograd.Function):
+        @staticmethod
+        def forward(_, x):
+            return x.clone()
+
+        @staticmethod
+        def backward(_, gradient):
+            return gradient.new_empty(1 << 20, 1 << 20)  # @custom
+
+    model = Net().cuda()
+    model.call = lambda block, x: Expand.apply(block(x))
+    model(batch()).sum().backward()
+
+
+def in_recompute():
+    def run(block, x):
+        function = block if sys.argv[3] == "module" else block.forward
+        return checkpoint(function, x, use_reentrant=sys.argv[2] == "reentrant")
+
+    model = Net().cuda()
+    model.call = run
+    loss = model(batch(65536, requires_grad=True)).sum()
+    leave_free(64 + 32)
+    loss.backward()
+
+
+def under_a_cap():
+    torch.cuda.set_per_process_memory_fraction(0.1)
+    torch.empty(1001, 333, 333, dtype=torch.float16, device="cuda")
+
+
+def kinds_of_tensor():
+    x = batch(3, 5)
+    held.extend([x, x + x, x.t().to(torch.bfloat16), x.sum(dim=0), x > 0, x.softmax(1)])
+    held.append(torch.mul(x, 2, out=torch.empty(0, device="cuda")))
+    held.append(torch.zeros([2] * 21, dtype=torch.int8, device="cuda"))
+    overflow()
+
+
+def ownership():
+    """Models made in every way, of which only parts are ever called."""
+    moved = Net().cuda()
+    copied = copy.deepcopy(moved)
+    saved = io.BytesIO()
+    torch.save(nn.Sequential(nn.Linear(64, 32)).cuda(), saved)
+    saved.seek(0)
+    loaded = torch.load(saved, weights_only=False)
+    direct = nn.Bilinear(8, 8, 8, device="cuda")
+    held.append(copied.layers[1](batch()))
+    facts.update(
+        {
+            "Net#1": bytes_by_layer(moved),
+            "Net#2": bytes_by_layer(copied),
+            "Sequential": bytes_by_layer(loaded),
+            "Bilinear": bytes_by_layer(direct),
+        }
+    )
+    overflow()
+
+
+def short_lived_modules():
+    """Slices, modules made on the spot and dead models must not confuse the names."""
+
+    class Sliced(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.features = nn.Sequential(Block(), Block(), Block())
+
+        def forward(self, x):
+            return nn.Tanh()(self.features[1:](x))
+
+    for _ in range(3):
+        Net().cuda()(batch())
+        gc.collect()
+    model = Sliced().cuda()
+    for _ in range(50):
+        output = model(batch())
+    held.append(nn.MSELoss(reduction="none")(output, output))
+    overflow()
+
+
+def distributed():
+    torch.distributed.init_process_group("gloo", init_method=f"file://{sys.argv[2]}", **rank_of_two())
+    torch.cuda.set_device(torch.distributed.get_rank())
+    model = Net().cuda()
+    wrapped = nn.parallel.DistributedDataParallel(model)
+    trained(wrapped, 2)
+    facts["parameter"] = bytes_by_layer(model)
+    torch.distributed.barrier()
+    if torch.distributed.get_rank() == 1:
+        x = batch(65536)
+        leave_free(3 * 64 + 32)
+        wrapped(x)
+
+
+def rank_of_two():
+    return {"rank": int(os.environ["RANK"]), "world_size": 2}
+
+
+def two_devices():
+    model = Net()
+    model.layers.to("cuda:0")
+    model.heads.to("cuda:1")
+    held.append(model.layers[0](batch()))
+    facts["on_0"] = torch.cuda.memory_allocated(0)
+    torch.empty(1 << 40, device="cuda:1")
+
+
+def deep():
+    model = Net(70).cuda()
+    trained(model, 1)
+    model(batch(4096 * 3))
+
+
+def hostile_names():
+    name = "\x1b[2J\nх" + "long" * 100
+    model = nn.Sequential()
+    model.add_module(name, Block())
+    facts["name"] = name + ".mlp"
+    model.cuda()(batch(400_000))
+
+
+def batch_search():
+    model = Net().cuda()
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    facts["failures"] = 0
+    for rows in (2**power for power in range(24, 0, -1)):
+        try:
+            model(batch(rows)).sum().backward()
+            optimizer.step()
+            break
+        except RuntimeError:
+            facts["failures"] += 1
+    if len(sys.argv) > 2:
+        raise ValueError("not about memory")
+
+
+def pool_retry():
+    torch.empty(600 * MIB, dtype=torch.uint8, device="cuda")
+    torch.empty(700 * MIB, dtype=torch.uint8, device="cuda")
+    facts["retries"] = torch.cuda.memory_stats()["num_alloc_retries"]
+
+
+def workspace_fallback():
+    conv = nn.Conv2d(64, 64, 3, padding=1, bias=False).cuda()
+    x = torch.randn(16, 64, 256, 256, device="cuda")
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    conv(x)
+    facts["workspace"] = torch.cuda.max_memory_allocated() - before - 256 * MIB
+    leave_free(128 + 16)
+    conv(x[:8])
+    facts["caught"] = torch.cuda.memory_stats()["num_ooms"]
+    time.sleep(6)
+    batch()
+    raise ValueError("not about memory")
+
+
+def notebook():
+    with contextlib.suppress(RuntimeError):
+        in_forward()
+    sys.stdin.read()
+
+
+def steps_without_optimizer():
+    model = Net().cuda()
+    with torch.no_grad():
+        for rows in (1, 1, 1, 500_000):
+            model(batch(rows))
+
+
+def steps_with_accumulation():
+    """Two optimizers for one model, one a subclass whose step calls its parent's."""
+
+    class Wrapped(torch.optim.SGD):
+        def step(self):
+            return super().step()
+
+    model = Net().cuda()
+    optimizers = [
+        torch.optim.SGD(model.layers.parameters(), lr=0.1),
+        Wrapped(model.heads.parameters(), lr=0.1),
+    ]
+    for _ in range(4):
+        for _ in range(3):
+            model(batch()).sum().backward()
+        for optimizer in optimizers:
+            optimizer.step()
+    model(batch(500_000))
+
+
+def data_loader():
+    model = Net().cuda()
+    rows = torch.utils.data.TensorDataset(torch.zeros(64, 256))
+    for _ in range(2):
+        for (x,) in torch.utils.data.DataLoader(rows, 8, num_workers=2, pin_memory=True):
+            model(x.cuda()).sum().backward()
+    overflow()
+
+
+def in_threads():
+    def work():
+        model = Net().cuda()
+        trained(model, 20)
+        held.append(model)
+
+    workers = [threading.Thread(target=work) for _ in range(4)]
+    for worker in workers:
+        worker.start()
+    for worker in workers:
+        worker.join()
+    facts["parameter"] = sum(sum(bytes_by_layer(model).values()) for model in held)
+    overflow()
+
+
+def killed():
+    model = Net().cuda()
+    held.append(trained(model, 3))
+    facts.update(allocated=torch.cuda.memory_allocated(), peak=torch.cuda.max_memory_allocated())
+    facts.update(parameter=bytes_by_layer(model), reserved=torch.cuda.memory_reserved())
+    print(json.dumps(facts), flush=True)
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def observable():
+    """Prints what would change if we held references or disturbed PyTorch."""
+    gc.disable()
+    model = Net().cuda()
+    optimizer = trained(model, 3)
+    output = model(batch())
+    with contextlib.suppress(RuntimeError):
+        overflow()
+    references = [weakref.ref(item) for item in (model, model.layers[0].mlp.weight, output)]
+    facts["counts"] = [sys.getrefcount(item) for item in (model, output, optimizer)]
+    facts["hooks"] = [len(m._forward_hooks) + len(m._forward_pre_hooks) for m in model.modules()]
+    facts["node"] = output.grad_fn.name()
+    del model, output, optimizer
+    gc.collect()
+    facts["freed"] = [reference() is None for reference in references]
+    facts["statistics"] = dict(torch.cuda.memory_stats())
+    facts["random"] = torch.rand(2).tolist()
+    with contextlib.suppress(RuntimeError):
+        torch.empty(-1, device="cuda")
+    in_backward()
+
+
+torch.manual_seed(0)
+note_counters_at_each_oom()
+globals()[sys.argv[1]]()
