@@ -18,9 +18,8 @@ CLI::App* add_run(CLI::App& app, RunOptions& options) {
   run->add_option("--devices", options.devices, "How many GPUs to simulate")
       ->check(CLI::Range(1, kMostSimulatedDevices))
       ->needs(simulate);
-  run->add_option("command", options.command, "The job, after --")->required();
-  run->positionals_at_end();
-  run->footer("Example: whyoom run -- python train.py");
+
+  run->footer("The job follows the options, after --. Example: whyoom run -- python train.py");
   return run;
 }
 
@@ -37,6 +36,22 @@ CLI::App* add_report(CLI::App& app, ReportOptions& options) {
   return report;
 }
 
+// Takes the job off the end of `whyoom run`'s arguments, and returns how many are left. CLI11 must
+// not see the job's: it would read one such as [1,2] as two.
+int split_off_job(int argc, char** argv, std::vector<std::string>& job) {
+  if (argc < 2 || std::string_view(argv[1]) != "run") return argc;
+  for (int at = 2; at < argc; ++at) {
+    const std::string_view word = argv[at];
+    if (word == "--" || !word.starts_with('-')) {
+      job.assign(argv + at + (word == "--" ? 1 : 0), argv + argc);
+      return at;
+    }
+    // Each of its options takes a value.
+    if (word.find('=') == std::string_view::npos) ++at;
+  }
+  return argc;
+}
+
 int dispatch(int argc, char** argv) {
   CLI::App app("Says what filled the GPU when a job ran out of memory.", "whyoom");
   app.set_version_flag("--version", "whyoom " WHYOOM_VERSION);
@@ -49,7 +64,7 @@ int dispatch(int argc, char** argv) {
   CLI::App* watch = app.add_subcommand("watch")->group("");  // for the library alone
   watch->add_option("recording", watched)->required();
   try {
-    app.parse(argc, argv);
+    app.parse(split_off_job(argc, argv, run_options.command), argv);
   } catch (const CLI::ParseError& error) {
     if (error.get_exit_code() == 0) return app.exit(error);
     log_error(std::string(error.what()) + " (see whyoom --help)");

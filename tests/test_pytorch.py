@@ -75,7 +75,9 @@ def test_real_models(tmp_path, torch, model):
     for moment in (planted, fatal):
         tensors = moment["ledger"]["tensors"]
         groups = moment["allocations"]
-        shaped = sum(g["bytes"] for g in groups if g["shape"] is not None or g["role"] == "workspace")
+        shaped = sum(
+            g["bytes"] for g in groups if g["shape"] is not None or g["role"] == "workspace"
+        )
         assert shaped >= 0.98 * tensors and moment["coverage"]["layer"] >= 0.98
         assert all(g["layer"] is not None or g["stack"] for g in groups)
         assert all(g["op"] and (g["dtype"] or g["role"] == "workspace") for g in groups)
@@ -93,7 +95,7 @@ def test_real_models(tmp_path, torch, model):
     if model == "gan":
         assert "Generator:" in job.printed_report and "Discriminator:" in job.printed_report
     else:
-        assert set(re.findall(r"\w+\.py", job.printed_report)) == {"models.py"}
+        assert set(re.findall(r"\w+\.py", job.printed_report)) == {"models.py", "facts.py"}
 
 
 def test_failure_in_forward(scenario):
@@ -143,7 +145,10 @@ def test_failure_in_a_function_written_in_python(scenario):
 @pytest.mark.parametrize("kind", ["reentrant", "plain"])
 def test_failure_while_recomputing_a_checkpoint(scenario, kind, what):
     job = scenario("in_recompute", kind, what)
-    check_request(job, "mlp", layer="layers.1.mlp", op="linear", phase="backward")
+    # The newer kind stops recomputing once it has the input of `sin`.
+    op = "sin" if kind == "reentrant" else "SinBackward0"
+    check_request(job, "sin", layer="layers.1", op=op, phase="backward")
+    assert bytes_of(job.oom, layer="layers.1.mlp", role="activation") == 64 * MIB
 
 
 def test_failure_under_a_memory_fraction(scenario):
@@ -192,7 +197,10 @@ def test_ddp(tmp_path, torch):
     assert (failed.process["rank"], failed.oom["device"], failed.oom["step"]) == (1, 1, 3)
     assert by_layer(failed.oom, role="parameter") == failed.facts["parameter"]
     parameters = 2 * (256 * 256 + 256) + 256 * 8 + 8
-    assert bytes_of(failed.oom, role="communication", dtype="float32") == -(-parameters * 4 // 512) * 512
+    assert (
+        bytes_of(failed.oom, role="communication", dtype="float32")
+        == -(-parameters * 4 // 512) * 512
+    )
 
 
 def test_two_devices(scenario):
@@ -257,8 +265,9 @@ def test_steps(scenario, name, step):
     assert scenario(f"steps_{name}").oom["step"] == step
 
 
-def test_data_loader_workers_leave_no_trace(scenario):
-    job = scenario("data_loader", how="preload")
+@pytest.mark.parametrize("start", ["fork", "spawn"])
+def test_data_loader_workers_leave_no_trace(scenario, start):
+    job = scenario("data_loader", start, how="preload")
     check_counters(job)
     assert job.printed_report and len(job.files) == 2
 

@@ -165,7 +165,9 @@ def test_a_recording_that_cannot_grow_costs_one_warning(tmp_path):
 
 
 def test_a_shell_script_is_untouched(tmp_path):
-    script = "ls /proc/self/fd /proc/self/task | wc -l; echo $(echo a | cat) >&2; exec sh -c 'exit 3'"
+    script = (
+        "ls /proc/self/fd /proc/self/task | wc -l; echo $(echo a | cat) >&2; exec sh -c 'exit 3'"
+    )
 
     def outcome(**extra):
         env = {**clean_environment(), "WHYOOM_KEEP": "1", **extra}

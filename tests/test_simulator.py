@@ -40,13 +40,11 @@ def test_devices_and_visible_devices(tmp_path):
 
 @pytest.mark.parametrize(("environment", "major"), [("torch-1.13@3.10", 11), ("torch-2.4@3.8", 12)])
 def test_the_older_device_properties_match_their_headers(environment, major):
-    (headers,) = (CACHE / environment).glob("lib/python3*/site-packages/nvidia/cuda_runtime/include")
+    (headers,) = (CACHE / environment).glob(
+        "lib/python3*/site-packages/nvidia/cuda_runtime/include"
+    )
     source = f"""
         #include <cstddef>
-        #define __device_builtin__
-        #define __HOST_DEFINES_H__
-        #define __builtin_align__(n) __attribute__((aligned(n)))
-        #define __align__(n) __attribute__((aligned(n)))
         #include <driver_types.h>
         #include "sim/runtime/legacy_properties.h"
         #define CHECK(field, offset, _) static_assert(offsetof(cudaDeviceProp, field) == offset);

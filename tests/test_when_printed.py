@@ -96,7 +96,9 @@ def test_a_job_that_goes_quiet_gets_a_provisional_report(tmp_path, code):
 
 @pytest.mark.parametrize("sent", [signal.SIGTERM, signal.SIGINT, signal.SIGUSR1])
 def test_run_passes_signals_on_and_dies_as_the_job_did(tmp_path, sent):
-    job = Job(tmp_path, [PROGRAM, "hang", "0"], preexec_fn=lambda: signal.signal(sent, signal.SIG_DFL))
+    job = Job(
+        tmp_path, [PROGRAM, "hang", "0"], preexec_fn=lambda: signal.signal(sent, signal.SIG_DFL)
+    )
     read_until(job.child.stderr, "the job's own message")
     job.child.send_signal(sent)
     job.child.wait()

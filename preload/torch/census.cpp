@@ -3,6 +3,7 @@
 #include <unordered_set>
 
 #include "preload/torch/adapter.h"
+#include "preload/torch/marks.h"
 
 namespace whyoom::torch {
 namespace {
@@ -139,7 +140,7 @@ void Census::gather(Findings& found, Reach reach) {
     found.consider(read_at<Object*>(reference, python::kReferent));
   }
   for (auto frame = python::Frame::innermost(); frame; frame = frame.caller()) {
-    found.consider(frame.self());
+    found.consider(is_optimizer_step(frame) ? optimizer_of(frame) : frame.self());
   }
   // Only the heap shows a model whose parts are called one by one, or an optimizer yet to step.
   if (reach == Reach::kHeap && heap_time_.has_time()) {

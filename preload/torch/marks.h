@@ -23,4 +23,7 @@ python::Mark mark_of(std::string_view file, std::string_view function);
 bool is_module_call(python::Frame frame);
 bool is_optimizer_step(python::Frame frame);
 
+// The optimizer of such a frame: its first local after args and kwargs.
+inline python::Object* optimizer_of(python::Frame step) { return step.local(2); }
+
 }  // namespace whyoom::torch

@@ -138,8 +138,8 @@ NodeScope Adapter::node_entered(const void* node) {
 void Adapter::optimizer_entered(python::Frame step) {
   if (has_caller(step, is_optimizer_step)) return;  // one optimizer that wraps another
   ThreadState::get().activity.in_optimizer_step = true;
-  constexpr int kSelf = 2;  // after args and kwargs
-  if (steps_.begin_optimizer(*recorder_.journal(), step.local(kSelf))) {
+
+  if (steps_.begin_optimizer(*recorder_.journal(), optimizer_of(step))) {
     request_census(Reach::kKnown);
     census_after_step_ = true;
   }

@@ -157,6 +157,8 @@ int end_like(int status) {
 }  // namespace
 
 int run_command(const RunOptions& options) {
+  if (options.command.empty())
+    throw UserError("a command is required, as in: whyoom run -- python train.py");
   prepare_job_environment(options);
   Roll roll;
   const pid_t job = start_job(options.command);

@@ -2,11 +2,12 @@
 
 import atexit
 import json
+import re
+import sys
 
 import torch
 
 facts = {}
-atexit.register(lambda: print(json.dumps(facts)))
 
 
 def note_counters_at_each_oom():
@@ -15,7 +16,19 @@ def note_counters_at_each_oom():
         facts["reserved"] = torch.cuda.memory_reserved(device)
 
     torch.cuda.init()
-    torch._C._cuda_attach_out_of_memory_observer(note)
+    atexit.register(lambda: print(json.dumps(facts)))
+    if hasattr(torch._C, "_cuda_attach_out_of_memory_observer"):
+        torch._C._cuda_attach_out_of_memory_observer(note)
+        return
+
+    def parse_error(kind, error, traceback):
+        """Before 2.0 there is no observer, but the traceback keeps the job's tensors alive."""
+        device = re.search(r"\(GPU (\d+);", str(error))
+        if device:
+            note(int(device[1]))
+        sys.__excepthook__(kind, error, traceback)
+
+    sys.excepthook = parse_error
 
 
 def block_sizes():

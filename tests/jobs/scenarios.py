@@ -33,7 +33,10 @@ class Block(nn.Module):
         self.mlp = nn.Linear(width, width)
 
     def forward(self, x):
-        x = self.mlp(x)  # @mlp
+        return self.compute(x)
+
+    def compute(self, x):
+        x = self.mlp(x)
         return x.sin()  # @sin
 
 
@@ -112,7 +115,7 @@ def in_custom_function():
 
 def in_recompute():
     def run(block, x):
-        function = block if sys.argv[3] == "module" else block.forward
+        function = block if sys.argv[3] == "module" else block.compute
         return checkpoint(function, x, use_reentrant=sys.argv[2] == "reentrant")
 
     model = Net().cuda()
@@ -178,7 +181,9 @@ def short_lived_modules():
 
 
 def distributed():
-    torch.distributed.init_process_group("gloo", init_method=f"file://{sys.argv[2]}", **rank_of_two())
+    torch.distributed.init_process_group(
+        "gloo", init_method=f"file://{sys.argv[2]}", **rank_of_two()
+    )
     torch.cuda.set_device(torch.distributed.get_rank())
     model = Net().cuda()
     wrapped = nn.parallel.DistributedDataParallel(model)
@@ -290,9 +295,9 @@ def steps_with_accumulation():
 def data_loader():
     model = Net().cuda()
     rows = torch.utils.data.TensorDataset(torch.zeros(64, 256))
-    for _ in range(2):
-        for (x,) in torch.utils.data.DataLoader(rows, 8, num_workers=2, pin_memory=True):
-            model(x.cuda()).sum().backward()
+    options = {"num_workers": 2, "pin_memory": True, "multiprocessing_context": sys.argv[2]}
+    for (x,) in torch.utils.data.DataLoader(rows, 8, **options):
+        model(x.cuda()).sum().backward()
     overflow()
 
 
@@ -342,6 +347,7 @@ def observable():
     in_backward()
 
 
-torch.manual_seed(0)
-note_counters_at_each_oom()
-globals()[sys.argv[1]]()
+if __name__ == "__main__":
+    torch.manual_seed(0)
+    note_counters_at_each_oom()
+    globals()[sys.argv[1]]()

@@ -32,7 +32,8 @@ int main(int argc, char** argv) {
     show("next, from inside", look_up(RTLD_NEXT, "cudaGetLastError"));
     show("unhooked, by handle", dlsym(plugin, "cudaGetLastError"));
     std::printf("cudaMalloc inside: %d\n", look_up(RTLD_DEFAULT, "cudaMalloc") != nullptr);
-    const auto allocate = reinterpret_cast<int (*)(size_t)>(dlsym(plugin, "allocate_and_get_error"));
+    const auto allocate =
+        reinterpret_cast<int (*)(size_t)>(dlsym(plugin, "allocate_and_get_error"));
     std::printf("fits: %d\n", allocate(size_t{1} << 20));
     std::printf("too large: %d\n", allocate(size_t{1} << 40));
   }

@@ -56,7 +56,8 @@ struct History {
     }
     for (const Oom& oom : reader.header().ooms) {
       if (oom.clock == 0) continue;
-      agrees &= live_at(reader, oom.clock, static_cast<int>(oom.moment.device)) == ooms.at(oom.clock);
+      agrees &=
+          live_at(reader, oom.clock, static_cast<int>(oom.moment.device)) == ooms.at(oom.clock);
     }
     return agrees;
   }
@@ -79,7 +80,7 @@ TEST(Journal, KeepsTheLiveSetThePeakAndEachFailure) {
 TEST(Journal, DoesNotGrowWithTheLengthOfTheRun) {
   History history;
   std::mt19937 random(1);
-  
+
   for (int i = 0; i < 200'000; ++i) history.apply(random());
   // 97 addresses, at each kept failure and at the peak and the end of two devices. Chunks double.
   const uint64_t needed = 97 * (kOomSlots + 4) * sizeof(Slot);

@@ -53,14 +53,17 @@ TEST(Reader, DamageIsRefusedOrRenderedButNeverACrash) {
   for (int round = 0; round < 500; ++round) {
     std::string bytes = whole;
     for (int i = 0; i < 20; ++i) {
-      bytes[(written[random() % written.size()] + random() % 8) % bytes.size()] = static_cast<char>(random());
+      bytes[(written[random() % written.size()] + random() % 8) % bytes.size()] =
+          static_cast<char>(random());
     }
     try {
       const report::Report damaged = analyse(bytes);
-      for (const report::Format& format : report::kFormats) ASSERT_FALSE(format.render(damaged).empty());
+      for (const report::Format& format : report::kFormats)
+        ASSERT_FALSE(format.render(damaged).empty());
       ++rendered;
     } catch (const Unreadable& error) {
-      ASSERT_NE(bytes.substr(0, offsetof(Header, step)), whole.substr(0, offsetof(Header, step))) << error.what();
+      ASSERT_NE(bytes.substr(0, offsetof(Header, step)), whole.substr(0, offsetof(Header, step)))
+          << error.what();
     }
   }
   EXPECT_GT(rendered, 400);

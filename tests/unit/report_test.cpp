@@ -29,7 +29,8 @@ TEST(Sizes, AreReadAsPeopleWriteThem) {
   EXPECT_EQ(parse_size("512M"), 512ULL << 20);
   EXPECT_EQ(parse_size("24GB"), 24'000'000'000ULL);
   EXPECT_EQ(parse_size("4096"), 4096U);
-  for (const char* wrong : {"", "GiB", "-1GiB", "0", "6 apples", "1,5GiB", "nan", "inf", "999TiB"}) {
+  for (const char* wrong :
+       {"", "GiB", "-1GiB", "0", "6 apples", "1,5GiB", "nan", "inf", "999TiB"}) {
     EXPECT_THROW(parse_size(wrong), UserError) << wrong;
   }
 }
@@ -57,7 +58,8 @@ TEST(Ranking, LeavesAFewLayersAsTheyAre) {
 TEST(Ranking, KeepsAnOutlierOutOfItsFold) {
   std::vector<Allocation> allocations;
   allocations.reserve(70);
-  for (int i = 0; i < 70; ++i) allocations.push_back(in_layer("h." + std::to_string(i), i == 37 ? 5000 : 10));
+  for (int i = 0; i < 70; ++i)
+    allocations.push_back(in_layer("h." + std::to_string(i), i == 37 ? 5000 : 10));
   const std::vector<Row> rows = rank_by_layer(allocations, 6);
   ASSERT_EQ(rows.size(), 2U);
   EXPECT_EQ(rows[0].layer, "h.37");
@@ -71,7 +73,8 @@ TEST(Ranking, SumsIntoParentsWhenLeavesAreTooMany) {
   for (int block = 0; block < 32; ++block) {
     for (const char* part : {".mlp.", ".attention."}) {
       for (char leaf = 'a'; leaf <= 'j'; ++leaf) {
-        allocations.push_back(in_layer("layers." + std::to_string(block) + part + leaf, part[1] == 'm' ? 3 : 2));
+        allocations.push_back(
+            in_layer("layers." + std::to_string(block) + part + leaf, part[1] == 'm' ? 3 : 2));
       }
     }
   }
