@@ -43,10 +43,12 @@ void summarise(Group& group) {
   std::map<std::tuple<const std::optional<Shape>&, const Text&, int64_t>, Sum> by_form;
   Row& row = group.row;
   row.bytes = 0;
+  row.op = group.members.front()->origin.op;
   int64_t most = -1;
   for (const Allocation* member : group.members) {
     const Origin& origin = member->origin;
     Sum& sum = by_form[{origin.shape, origin.dtype, origin.shape ? 0 : member->largest_bytes}];
+    if (origin.op != row.op) row.op.reset();
     sum.bytes += member->bytes;
     sum.count += member->count;
     if (sum.largest == nullptr || member->bytes > sum.largest->bytes) sum.largest = member;
@@ -84,7 +86,9 @@ std::vector<Group> group_by_layer(const std::vector<Allocation>& allocations, si
     const Text layer = origin.layer ? Text(ancestor_of(*origin.layer, depth)) : std::nullopt;
     Group& group =
         groups[{origin.model, layer, allocation.role, layer ? Line() : lines.of(allocation)}];
-    group.row = {origin.model, layer, allocation.role};
+    group.row.model = origin.model;
+    group.row.layer = layer;
+    group.row.role = allocation.role;
     group.members.push_back(&allocation);
   }
   return ranked(std::move(groups));

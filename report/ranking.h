@@ -14,6 +14,7 @@ struct Row {
   const Allocation* largest = nullptr;
   int64_t largest_count = 0;
   int64_t largest_bytes = 0;
+  Text op;  // if one made them all
 };
 
 // Both give every row, largest first. Where there are more layers than `room`, repeated ones are

@@ -8,9 +8,9 @@ namespace {
 
 // PyTorch by its own folders, since a source build of it lies outside site-packages.
 constexpr std::string_view kFramework[] = {
-    "-packages/torch/",    "/torch/nn/",   "/torch/optim/", "/torch/autograd/", "/torch/utils/",
-    "/torch/distributed/", "/torch/cuda/", "/torch/amp/",   "/torch/_",         "<frozen ",
-    "<eval_with_key>",
+    "-packages/torch/",    "/torch/nn/",      "/torch/optim/", "/torch/autograd/", "/torch/utils/",
+    "/torch/distributed/", "/torch/cuda/",    "/torch/amp/",   "/torch/_",         "<frozen ",
+    "<eval_with_key>",     "/torchinductor_",
 };
 constexpr std::string_view kInstalled[] = {
     "/site-packages/", "/dist-packages/", "/lib/python3",   "/lib64/python3",

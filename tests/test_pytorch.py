@@ -162,6 +162,7 @@ def test_shapes_dtypes_and_operators(scenario):
     groups = scenario("kinds_of_tensor").oom["allocations"]
     assert sorted((group["op"], group["shape"], group["dtype"]) for group in groups) == [
         ("add", [3, 5], "float32"),
+        ("cos", [3, 5], "float32"),
         ("gt", [3, 5], "bool"),
         ("mul", [3, 5], "float32"),
         ("randn", [3, 5], "float32"),
@@ -170,6 +171,13 @@ def test_shapes_dtypes_and_operators(scenario):
         ("to", [5, 3], "bfloat16"),
         ("zeros", [2] * 21, "int8"),
     ]
+
+
+@pytest.mark.parametrize("torch", MODERN)
+def test_loaded_and_copied_tensors_have_shapes(scenario):
+    groups = scenario("loaded_first").oom["allocations"]
+    forms = sorted((group["shape"], group["dtype"]) for group in groups)
+    assert forms == [([70, 9], "float32"), ([300, 200], "float16"), ([300, 200], "float16")]
 
 
 def test_parameters_belong_to_their_layers_however_they_were_made(scenario):

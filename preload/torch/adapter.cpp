@@ -11,6 +11,8 @@ namespace {
 
 using journal::Role;
 
+constexpr uint64_t kRounding = 512;  // of every size in the pool
+
 std::mutex start_mutex;
 
 void set_totals(journal::Device& device, const PoolEvent& event) {
@@ -25,7 +27,7 @@ bool is_convolution(std::string_view op) {
 // The allocator reports the size after rounding it up.
 uint64_t bytes_asked_for(const ShapeScope* shape, uint64_t rounded) {
   const uint64_t exact = shape != nullptr ? shape->form.bytes().value_or(rounded) : rounded;
-  constexpr uint64_t kRounding = 512;
+
   return exact <= rounded && rounded - exact < kRounding ? exact : rounded;
 }
 
@@ -98,6 +100,7 @@ void Adapter::tensor_allocated(uint64_t address, const PoolEvent& event) {
   ThreadState& thread = ThreadState::get();
   Description made = describe(thread);
   if (made.shape != nullptr) made.shape->address = address;
+  thread.activity.last_tensor = address;
 
   // A pool can grow by calls that no hook sees.
   journal::Device& device = recorder_.header().devices[event.device];
@@ -118,6 +121,30 @@ void Adapter::tensor_allocated(uint64_t address, const PoolEvent& event) {
     if (slot != nullptr) name_later(made.context, slot->tag, slot->born);
   }
   if (made.context.unnamed_module != nullptr) request_census(Census::Reach::kHeap);
+}
+
+void Adapter::learn_tensor_layout(const TensorImpl* tensor, const Form& form, uint64_t address) {
+  const bool fits = tensors_.learn_from(tensor, form, address);
+  if (!fits) recorder_.journal()->note(journal::Gap::kTensorLayout);
+  if (tensors_.is_ready()) recorder_.journal()->close(journal::Gap::kTensorLayout);
+}
+
+void Adapter::storage_wrapped(const TensorImpl* tensor, std::span<const int64_t> shape) {
+  if (!tensors_.is_ready()) {
+    learn_tensor_layout(tensor, {shape, -1}, ThreadState::get().activity.last_tensor);
+  }
+  const auto scalar_type = tensors_.scalar_type(tensor);
+  if (!scalar_type) return;
+  const Form form{shape, *scalar_type};
+  const Recorder::Locked journal = recorder_.journal();
+  journal::Slot* slot = journal->find_tensor(tensors_.address(tensor));
+  if (slot == nullptr) return;
+  // A storage is filled through a tensor of bytes, which the real one then replaces.
+  journal::Tag& tag = slot->tag;
+  const bool is_untyped = tag.shape_form == journal::ShapeForm::kNone ||
+                          (tag.dtype == dtype_ids_[kUint8] && tag.op == 0);
+  const bool is_most_of_it = form.bytes().value_or(0) * 2 + kRounding > slot->bytes;
+  if (is_untyped && is_most_of_it) set_form(*journal, tag, form);
 }
 
 void Adapter::tensor_freed(uint64_t address, const PoolEvent& event) {

@@ -37,6 +37,10 @@ class Adapter {
   void out_of_memory(const PoolEvent& event);
   journal::Phase describe_block(ThreadState& thread, bool by_pool, journal::Tag& tag);
 
+  void learn_tensor_layout(const TensorImpl* tensor, const Form& form, uint64_t address);
+  // torch.load and deepcopy make a bare storage, and only then a tensor on it.
+  void storage_wrapped(const TensorImpl* tensor, std::span<const int64_t> shape);
+
   void node_made(uint64_t sequence_number);
   NodeScope node_entered(const void* node);
   void optimizer_entered(python::Frame step);
@@ -48,7 +52,7 @@ class Adapter {
   TensorReader& tensors() { return tensors_; }
   Steps& steps() { return steps_; }
   bool in_backward() const { return running_nodes_ > 0; }
-  void set_form(journal::Writer& journal, journal::Tag& tag, const Form& form);
+
   void name_early_allocations();
 
  private:
@@ -69,6 +73,7 @@ class Adapter {
   Adapter(Recorder& recorder, const LoadedObjects& objects);
 
   Description describe(ThreadState& thread);
+  void set_form(journal::Writer& journal, journal::Tag& tag, const Form& form);
   journal::Id node_name(ThreadState& thread, const Context& context);
   void name_later(const Context& context, journal::Tag& tag, const uint64_t& clock);
   void request_census(Census::Reach reach);

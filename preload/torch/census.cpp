@@ -87,12 +87,6 @@ class Labeller {
       tag.layer = layer;
       tag.layer_missed = 0;
     }
-    // torch.load and deepcopy make a bare storage, and only later a tensor on it.
-    const auto form = tensors_.form(tensor);
-    if (tag.shape_form == journal::ShapeForm::kNone && form &&
-        form->bytes().value_or(0) * 2 > slot->bytes - std::min<uint64_t>(slot->bytes, 512)) {
-      adapter_.set_form(*journal, tag, *form);
-    }
   }
 
   Adapter& adapter_;

@@ -85,6 +85,10 @@ Context locate(Recorder& recorder, ThreadState& thread, Modules& modules) {
   } else if (node != nullptr && has_mark(frames, kCheckpoint)) {
     find_recomputed_layer(frames, modules, context);
     context.role = Role::kActivation;
+  } else if (node == nullptr && !frames.empty() &&
+             context.position == thread.activity.last_node_position) {
+    context.role = Role::kActivation;  // part of a graph, as a loss is, though in no module
+    context.phase = Phase::kForward;
   } else if (in_optimizer(frames)) {
     context.role = Role::kOptimizer;
     context.phase = Phase::kOptimizer;
@@ -92,9 +96,6 @@ Context locate(Recorder& recorder, ThreadState& thread, Modules& modules) {
     context.role = Role::kGradient;
     context.node = node;
     if (!frames.empty()) context.node_function = frames.front().frame;
-  } else if (!frames.empty() && context.position == thread.activity.last_node_position) {
-    context.role = Role::kActivation;  // part of a graph, as a loss is, though in no module
-    context.phase = Phase::kForward;
   }
   if (node != nullptr) context.phase = Phase::kBackward;
   if (!frames.empty() && frames.back().mark == kCommunication) context.role = Role::kCommunication;

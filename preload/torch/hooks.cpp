@@ -29,6 +29,8 @@
   X(resize_2_1, resize_tensor,                                                                     \
     "_ZN2at6native12resize_cuda_ERKNS_6TensorEN3c108ArrayRefIlEENS4_8optionalINS4_12MemoryFormatEEE") \
   X(resize_bytes, resize_storage, "_ZN2at6native17resize_bytes_cudaEPN3c1011StorageImplEm")        \
+  X(set_storage, set_storage,                                                                      \
+    "_ZN2at6native17set_storage_cuda_ERNS_6TensorEN3c107StorageElNS3_8ArrayRefIlEES6_")            \
   X(tracing_state, maybe_module_entry, "_ZN5torch3jit6tracer15getTracingStateEv")                  \
   X(sequence_number, make_node, "_ZN2at15sequence_number17get_and_incrementEv")                    \
   X(evaluate, run_node,                                                                            \
@@ -78,22 +80,20 @@ Word pool_failure(const Call& call) {
   return call.forward();
 }
 
-std::span<const int64_t> sizes_argument(const Call& call) {
-  return {call.pointer<const int64_t>(1), call.words[2]};
+std::span<const int64_t> sizes_argument(const Call& call, size_t word) {
+  return {call.pointer<const int64_t>(word), call.words[word + 1]};
 }
 
 // empty_generic and empty_strided_generic(result, sizes, ..., scalar type, ...)
 template <size_t ScalarTypeWord>
 Word make_tensor(const Call& call) {
   ShapeScope scope{{ShapeScope::kKind},
-                   {sizes_argument(call), static_cast<int8_t>(call.words[ScalarTypeWord])}};
+                   {sizes_argument(call, 1), static_cast<int8_t>(call.words[ScalarTypeWord])}};
   const Word result = call.forward_in(scope);
   Adapter* adapter = scope.address != 0 ? Adapter::active() : nullptr;
   if (adapter != nullptr && !adapter->tensors().is_ready()) {
     const KeepErrno keep_errno;
-    if (!adapter->tensors().learn_from(*call.pointer<const TensorImpl*>(0), scope)) {
-      adapter->recorder().journal()->note(journal::Gap::kTensorLayout);
-    }
+    adapter->learn_tensor_layout(*call.pointer<const TensorImpl*>(0), scope.form, scope.address);
   }
   return result;
 }
@@ -104,13 +104,23 @@ Word resize_tensor(const Call& call) {
   const auto type = adapter != nullptr
                         ? adapter->tensors().scalar_type(*call.pointer<const TensorImpl*>(0))
                         : std::nullopt;
-  ShapeScope scope{{ShapeScope::kKind}, {sizes_argument(call), type.value_or(-1)}};
+  ShapeScope scope{{ShapeScope::kKind}, {sizes_argument(call, 1), type.value_or(-1)}};
   return call.forward_in(scope);
 }
 
 Word resize_storage(const Call& call) {
   StorageResizeScope scope{{StorageResizeScope::kKind}};
   return call.forward_in(scope);
+}
+
+// set_storage_cuda_(tensor, storage, offset, sizes, strides)
+Word set_storage(const Call& call) {
+  const Word result = call.forward();
+  if (Adapter* adapter = Adapter::active()) {
+    const KeepErrno keep_errno;
+    adapter->storage_wrapped(*call.pointer<const TensorImpl*>(0), sizes_argument(call, 3));
+  }
+  return result;
 }
 
 // Every module call begins by asking whether a trace is being taken, with the GIL held.

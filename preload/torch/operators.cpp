@@ -58,7 +58,8 @@ void OperatorTable::read_symbols(const LoadedObject& library) {
       rest.remove_prefix(kEntryPoint.size());
       const std::string_view name = take_name(rest);
       const uintptr_t address = library.bias + symbol.st_value;
-      if (take_name(rest) == "call")
+      const std::string_view method = take_name(rest);
+      if (method == "call" || method == "redispatch")
         entry_points_.push_back({address, address + symbol.st_size, name});
       continue;
     }

@@ -1,4 +1,5 @@
-// Which operator is allocating: the outermost at::_ops::NAME::call on the native stack.
+// Which operator is allocating: the outermost at::_ops::NAME::call on the native stack, or
+// ::redispatch where the call was boxed, as those through torch.ops are.
 #pragma once
 
 #include <string_view>

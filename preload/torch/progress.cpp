@@ -116,9 +116,11 @@ void Adapter::label_inputs(python::Object* arguments, int depth) {
   if (address == 0) return;
   const Recorder::Locked journal = recorder_.journal();
   journal::Slot* slot = journal->find_tensor(address);
-  if (slot != nullptr && slot->tag.role == journal::Role::kOther && slot->tag.layer == 0) {
-    slot->tag.role = journal::Role::kInput;
-  }
+  if (slot == nullptr || slot->tag.layer != 0) return;
+  // An optimizer's closure makes its batch inside the step.
+  journal::Role& role = slot->tag.role;
+  if (role == journal::Role::kOther || role == journal::Role::kOptimizer)
+    role = journal::Role::kInput;
 }
 
 void Adapter::node_made(uint64_t sequence_number) {

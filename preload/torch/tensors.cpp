@@ -85,12 +85,19 @@ Dtype dtype_of(int scalar_type) {
   return scalar_type >= 0 && scalar_type < kDtypeCount ? kDtypes[scalar_type] : Dtype{};
 }
 
-std::optional<uint64_t> Form::bytes() const {
-  uint64_t total = dtype_of(scalar_type).bytes;
+std::optional<uint64_t> Form::elements() const {
+  uint64_t total = 1;
   for (const int64_t size : shape) {
     if (__builtin_mul_overflow(total, size, &total)) return std::nullopt;
   }
-  return total != 0 ? std::optional(total) : std::nullopt;
+  return total;
+}
+
+std::optional<uint64_t> Form::bytes() const {
+  uint64_t total = 0;
+  const bool overflows =
+      __builtin_mul_overflow(elements().value_or(0), dtype_of(scalar_type).bytes, &total);
+  return total != 0 && !overflows ? std::optional(total) : std::nullopt;
 }
 
 TensorReader::TensorReader()
@@ -110,25 +117,24 @@ bool TensorReader::find_storage(const TensorImpl* tensor, uint64_t address) {
 
 bool TensorReader::find_sizes(const TensorImpl* tensor, const Form& form) {
   for (rank_offset_ = 32; rank_offset_ <= 104; rank_offset_ += 8) {
+    const int type = read_at<uint16_t>(tensor, rank_offset_ + kTypeAfterRank);
     if (read_at<size_t>(tensor, rank_offset_) == form.shape.size() &&
         read_at<int64_t>(tensor, rank_offset_ + kSizesAfterRank) == form.shape[0] &&
-        read_at<uint16_t>(tensor, rank_offset_ + kTypeAfterRank) == form.scalar_type &&
-        read_at<uint64_t>(tensor, rank_offset_ + kElementsAfterRank) *
-                dtype_of(form.scalar_type).bytes ==
-            form.bytes()) {
+        read_at<uint64_t>(tensor, rank_offset_ + kElementsAfterRank) == form.elements() &&
+        (form.scalar_type < 0 ? type < kDtypeCount : type == form.scalar_type)) {
       return true;
     }
   }
   return false;
 }
 
-bool TensorReader::learn_from(const TensorImpl* tensor, const ShapeScope& made) {
-  const size_t rank = made.form.shape.size();
-  if (made.address == 0 || rank == 0 || rank > kInlineRank || !made.form.bytes() ||
+bool TensorReader::learn_from(const TensorImpl* tensor, const Form& form, uint64_t address) {
+  if (address == 0 || form.shape.empty() || form.shape.size() > kInlineRank ||
       learning_.exchange(true)) {
     return true;
   }
-  if (!is_mapped(tensor) || !find_storage(tensor, made.address) || !find_sizes(tensor, made.form)) {
+  if (!is_mapped(tensor) || !find_storage(tensor, address) || !find_sizes(tensor, form)) {
+    learning_ = false;
     return false;
   }
   vtable_ = read_at<void*>(tensor, 0);
@@ -167,15 +173,6 @@ uint64_t TensorReader::address(const TensorImpl* tensor) const {
 std::optional<int> TensorReader::scalar_type(const TensorImpl* tensor) const {
   if (if_plain(tensor) == nullptr) return std::nullopt;
   return read_at<uint16_t>(tensor, rank_offset_ + kTypeAfterRank);
-}
-
-std::optional<Form> TensorReader::form(const TensorImpl* tensor) const {
-  const auto type = scalar_type(tensor);
-  if (!type) return std::nullopt;
-  const auto rank = read_at<size_t>(tensor, rank_offset_);
-  if (rank > kInlineRank) return std::nullopt;
-  const char* sizes = reinterpret_cast<const char*>(tensor) + rank_offset_ + kSizesAfterRank;
-  return Form{{reinterpret_cast<const int64_t*>(sizes), rank}, *type};
 }
 
 }  // namespace whyoom::torch

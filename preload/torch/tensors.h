@@ -17,12 +17,14 @@ struct Dtype {
   uint8_t bytes;
 };
 constexpr int kDtypeCount = 48;
+constexpr int kUint8 = 0;
 Dtype dtype_of(int scalar_type);
 
 struct Form {
   std::span<const int64_t> shape;
-  int scalar_type;
+  int scalar_type;  // negative if unknown
 
+  std::optional<uint64_t> elements() const;
   std::optional<uint64_t> bytes() const;
 };
 
@@ -45,7 +47,7 @@ class TensorReader {
 
   bool is_ready() const { return ready_.load(std::memory_order_acquire); }
   // Returns false if the tensor should have shown the layout, and did not.
-  bool learn_from(const TensorImpl* tensor, const ShapeScope& made);
+  bool learn_from(const TensorImpl* tensor, const Form& form, uint64_t address);
 
   // Null unless the object is a plain, dense tensor. Needs the GIL.
   const TensorImpl* unwrap(const python::Object* object);
@@ -53,7 +55,6 @@ class TensorReader {
 
   uint64_t address(const TensorImpl* tensor) const;  // of its storage
   std::optional<int> scalar_type(const TensorImpl* tensor) const;
-  std::optional<Form> form(const TensorImpl* tensor) const;
 
  private:
   const TensorImpl* if_plain(const TensorImpl* tensor) const;

@@ -128,9 +128,8 @@ void conclude_all(const std::vector<std::string>& paths, pid_t job, int status) 
       if (status == 0 && recording.header().succeeded()) {
         processes.push_back(replay(recording.read(), path, symbols));
       } else if (header.last_oom() == nullptr && !recording.header().succeeded()) {
-        log_info(
-            fmt::format("pid {} failed, but no GPU allocation was seen to. Its recording is {}",
-                        header.identity.pid, path));
+        log_info(fmt::format("pid {} failed, and no failed GPU allocation was recorded. See {}",
+                             header.identity.pid, path));
       }
       remove_if_unwanted(recording);
     } catch (const std::exception& error) {

@@ -86,8 +86,7 @@ std::string rankings(const Moment& moment, const Text& failed_model) {
                         "made at"},
                        rank_by_line(moment.allocations), kLineRows + (has_layers ? 0 : kLayerRows),
                        moment.ledger, [](const Row& row, const StackFrame* frame) {
-                         const Text& op = row.largest->origin.op;
-                         return (op ? *op + " in " : "") +
+                         return (row.op ? *row.op + " in " : "") +
                                 (frame != nullptr ? frame->function.value_or("?") : "?");
                        });
 }

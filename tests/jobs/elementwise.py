@@ -1,4 +1,4 @@
-"""For PyTorch before 1.13, whose wheels hold a cuBLAS and cuDNN that the simulator cannot replace."""
+"""For PyTorch before 1.13, whose built-in cuBLAS and cuDNN the simulator cannot replace."""
 
 import torch
 

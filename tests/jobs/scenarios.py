@@ -134,7 +134,17 @@ def kinds_of_tensor():
     x = batch(3, 5)
     held.extend([x, x + x, x.t().to(torch.bfloat16), x.sum(dim=0), x > 0, x.softmax(1)])
     held.append(torch.mul(x, 2, out=torch.empty(0, device="cuda")))
+    held.append(torch.ops.aten.cos(x))
     held.append(torch.zeros([2] * 21, dtype=torch.int8, device="cuda"))
+    overflow()
+
+
+def loaded_first():
+    saved = io.BytesIO()
+    torch.save([torch.zeros(300, 200, dtype=torch.float16), torch.zeros(70, 9)], saved)
+    saved.seek(0)
+    held.append(torch.load(saved, map_location="cuda"))
+    held.append(copy.deepcopy(held[0][0]))
     overflow()
 
 
@@ -216,7 +226,7 @@ def deep():
 
 
 def hostile_names():
-    name = "\x1b[2J\nх" + "long" * 100
+    name = "\x1b[2J\nж" + "long" * 100
     model = nn.Sequential()
     model.add_module(name, Block())
     facts["name"] = name + ".mlp"

@@ -1,4 +1,4 @@
-"""Allocates through ctypes from all kinds of frames, and prints the stack that Python itself sees."""
+"""Allocates through ctypes from all kinds of frames, and prints the stack that Python sees."""
 
 import asyncio
 import ctypes
