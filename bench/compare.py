@@ -34,7 +34,7 @@ def main() -> None:
 
     tensors = least("bare", "tensors")
     print(
-        f"Simulated GPU. Bare: {least('bare', 'step') * 1e3:.2f} ms and {tensors:.0f} tensors a step."
+        f"Simulated, bare: {least('bare', 'step') * 1e3:.2f} ms and {tensors:.0f}  tensors a step"
     )
     for mode in modes[1:]:
         mapped = added(mode, "RssFile") + added(mode, "RssShmem")

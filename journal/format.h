@@ -70,6 +70,7 @@ enum class Gap : uint8_t {
   kPoolUnseen,
   kTensorLayout,
   kShapesUnseen,
+  kCompiledCode,
 };
 
 enum class ShapeForm : uint8_t { kNone, kPacked, kInterned };
@@ -81,7 +82,7 @@ struct Tag {
   Id op;
   Id dtype;
   Role role;
-  uint8_t layer_missed;  // made in a layer that could not be named, rather than outside any
+  uint8_t layer_missed;  // its layer is not known, or is only known to lie inside `layer`
   ShapeForm shape_form;
   uint8_t shape_bytes;
   uint8_t shape[20];  // the dimensions as varints, or the Id of a text that holds those
@@ -178,8 +179,12 @@ struct Header {
   Oom ooms[kOomSlots];
   Device devices[kMaxDevices];
 
-  bool succeeded() const { return end == End::kReplaced || (end == End::kExited && end_code == 0); }
-  bool recovered(const Oom& oom) const { return succeeded() || oom.clock < progress_clock; }
+  bool exited_cleanly() const { return end == End::kExited && end_code == 0; }
+  bool recovered(const Oom& oom) const { return exited_cleanly() || oom.clock < progress_clock; }
+  bool succeeded() const {
+    const Oom* last = last_oom();
+    return exited_cleanly() || (end == End::kReplaced && (last == nullptr || recovered(*last)));
+  }
 
   // Null if there is none.
   const Oom* last_oom() const {

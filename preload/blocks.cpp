@@ -29,7 +29,9 @@ std::optional<Request> describe_request(Recorder& recorder, ThreadState& thread)
 
   const NativeStack stack(thread.objects);
   request.by_pool = stack.passes_through(torch::kPoolLibrary);
-  if (request.by_pool) torch::Adapter::start(recorder, thread);
+  if (request.by_pool || stack.passes_through(torch::kKernelLibrary)) {
+    torch::Adapter::start(recorder, thread);
+  }
   if (torch::Adapter* adapter = torch::Adapter::active()) {
     request.phase = adapter->describe_block(thread, request.by_pool, request.tag);
   } else {
@@ -82,15 +84,16 @@ void block_refused(uint64_t bytes) {
   const auto request = describe_request(*recorder, thread);
   if (!request) return;
   const uint64_t free = driver::free_bytes(request->device);
-  recorder->read_rank();
+  recorder->prepare_for_failure();
 
   const Recorder::Locked journal = recorder->journal();
   decide_block(*journal, thread.activity, 0);
+  // A pool empties its cache, which can take long, and asks again.
+  const bool is_final = !request->by_pool || thread.activity.retry.bytes == bytes;
   settle_retry(*journal, thread.activity.retry, bytes);
   journal->device(request->device).free = free;
   const uint64_t clock =
-      journal->add_oom(request->device, bytes, request->tag, request->phase, /*reached_user=*/true);
-  // A pool empties its cache and asks again.
+      journal->add_oom(request->device, bytes, request->tag, request->phase, is_final);
   if (request->by_pool) thread.activity.retry = {clock, bytes};
 }
 

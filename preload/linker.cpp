@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include <atomic>
+#include <vector>
 
 namespace whyoom {
 namespace {
@@ -22,10 +23,13 @@ void* checked(void* result) {
   return result;
 }
 
-void* find_in_object(const LoadedObject* object, const char* name) {
-  if (object == nullptr || object->name.empty()) return nullptr;
-  void* found = find_in_library(object->name.c_str(), name);
+void* find_other(const std::string& library, const char* name) {
+  void* found = library.empty() ? nullptr : find_in_library(library.c_str(), name);
   return is_ours(found) ? nullptr : found;
+}
+
+void* find_in_object(const LoadedObject* object, const char* name) {
+  return object != nullptr ? find_other(object->name, name) : nullptr;
 }
 
 }  // namespace
@@ -49,7 +53,6 @@ void* find_in_library(const char* library, const char* name) {
 }
 
 void* visible_definition(const char* name, const void* caller, LoadedObjects& objects) {
-  objects.refresh();
   const LoadedObject* from = objects.at(caller);
   void* global = find_symbol(RTLD_NEXT, name);
   if (global == nullptr) return find_in_object(from, name);  // loaded with RTLD_LOCAL
@@ -67,8 +70,15 @@ void* visible_definition(const char* name, const void* caller, LoadedObjects& ob
 
 void* next_definition(const char* name, const void* caller, LoadedObjects& objects) {
   if (void* visible = visible_definition(name, caller, objects)) return visible;
-  for (const LoadedObject& object : objects.all()) {
-    if (void* found = find_in_object(&object, name)) return found;
+  // Only here, as a last resort, do we take the lock of the loader's list.
+  std::vector<std::string> libraries;
+  const auto list = [](dl_phdr_info* info, size_t /*size*/, void* names) {
+    static_cast<std::vector<std::string>*>(names)->emplace_back(info->dlpi_name);
+    return 0;
+  };
+  dl_iterate_phdr(list, &libraries);
+  for (const std::string& library : libraries) {
+    if (void* found = find_other(library, name)) return found;
   }
   return nullptr;
 }

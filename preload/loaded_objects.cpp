@@ -1,10 +1,11 @@
 #include "preload/loaded_objects.h"
 
+#include <dlfcn.h>
+
 #include <algorithm>
 #include <climits>
 #include <cstdio>
 #include <cstring>
-#include <mutex>
 
 // The linker defines these at the two ends of this library.
 // NOLINTBEGIN(bugprone-reserved-identifier)
@@ -13,8 +14,6 @@ extern "C" [[gnu::visibility("hidden")]] const char __ehdr_start[], __etext[];
 
 namespace whyoom {
 namespace {
-
-std::mutex listing;
 
 std::string read_build_id(uintptr_t notes, size_t bytes) {
   const auto padded = [](size_t size) { return (size + 3) & ~size_t{3}; };
@@ -29,23 +28,36 @@ std::string read_build_id(uintptr_t notes, size_t bytes) {
   return {};
 }
 
-LoadedObject describe(const dl_phdr_info& info) {
-  LoadedObject object;
-  object.bias = info.dlpi_addr;
-  object.start = UINTPTR_MAX;
-  object.name = info.dlpi_name != nullptr ? info.dlpi_name : "";
-  for (const Elf64_Phdr& segment : std::span(info.dlpi_phdr, info.dlpi_phnum)) {
-    const uintptr_t start = object.bias + segment.p_vaddr;
-    if (segment.p_type == PT_LOAD) {
-      object.start = std::min(object.start, start);
-      object.end = std::max(object.end, start + segment.p_memsz);
-    } else if (segment.p_type == PT_DYNAMIC) {
-      object.dynamic = reinterpret_cast<const Elf64_Dyn*>(start);
-    } else if (segment.p_type == PT_NOTE && object.build_id.empty()) {
-      object.build_id = read_build_id(start, segment.p_memsz);
-    }
+// From the ELF header, which every ordinary object maps at its start.
+std::string find_build_id(uintptr_t start, uintptr_t bias) {
+  constexpr size_t kPage = 4096;
+  const auto* header = reinterpret_cast<const Elf64_Ehdr*>(start);
+  if (std::memcmp(header->e_ident, ELFMAG, SELFMAG) != 0 ||
+      header->e_phoff + header->e_phnum * sizeof(Elf64_Phdr) > kPage) {
+    return {};
   }
-  return object;
+  std::string id;
+  for (const Elf64_Phdr& segment :
+       std::span(reinterpret_cast<const Elf64_Phdr*>(start + header->e_phoff), header->e_phnum)) {
+    if (segment.p_type == PT_NOTE && id.empty())
+      id = read_build_id(bias + segment.p_vaddr, segment.p_memsz);
+  }
+  return id;
+}
+
+// The loader's record of the object at an address, and where that object starts.
+std::pair<const link_map*, uintptr_t> ask_loader(const void* address) {
+#if __GLIBC_PREREQ(2, 35)
+  dl_find_object found;  // takes no lock
+  if (_dl_find_object(const_cast<void*>(address), &found) != 0) return {};
+  // For a program whose segments lie apart, this is only the start of one of them.
+  return {found.dlfo_link_map, reinterpret_cast<uintptr_t>(found.dlfo_map_start)};
+#else
+  Dl_info found;
+  link_map* map = nullptr;
+  if (dladdr1(address, &found, reinterpret_cast<void**>(&map), RTLD_DL_LINKMAP) == 0) return {};
+  return {map, reinterpret_cast<uintptr_t>(found.dli_fbase)};
+#endif
 }
 
 // The loader relocates some of these addresses in place and leaves others as in the file.
@@ -116,41 +128,32 @@ std::span<const Elf64_Sym> LoadedObject::exported_symbols() const {
   return {symbols + first, symbols + last + 1};
 }
 
-uint64_t LoadedObjects::refresh() {
-  struct Walk {
-    LoadedObjects* self;
-    bool changed;
-  } walk{this, false};
-  const auto visit = [](dl_phdr_info* info, size_t /*size*/, void* data) {
-    auto& [self, changed] = *static_cast<Walk*>(data);
-    if (!changed) {
-      const uint64_t generation = info->dlpi_adds + info->dlpi_subs;
-      if (generation == self->generation_) return 1;
-      changed = true;
-      self->generation_ = generation;
-      self->objects_.clear();
-    }
-    self->objects_.push_back(describe(*info));
-    return 0;
-  };
-  const std::lock_guard lock(listing);
-  dl_iterate_phdr(visit, &walk);
-  if (walk.changed) {
-    std::sort(objects_.begin(), objects_.end(),
-              [](const auto& a, const auto& b) { return a.start < b.start; });
-  }
-  return generation_;
-}
-
 LoadedObject* LoadedObjects::at(const void* address) {
-  const auto wanted = reinterpret_cast<uintptr_t>(address);
-  const auto next = std::partition_point(
-      objects_.begin(), objects_.end(), [&](const auto& object) { return object.start <= wanted; });
-  return next != objects_.begin() && wanted < next[-1].end ? &next[-1] : nullptr;
+  const auto [map, mapped_at] = ask_loader(address);
+  if (map == nullptr) return nullptr;
+  LoadedObject& object = by_map_[map];
+  if (object.serial == 0 || object.bias != map->l_addr || object.dynamic != map->l_ld ||
+      object.name != map->l_name) {
+    Dl_info whole{};
+    const bool is_program = map->l_name[0] == '\0' && dladdr(address, &whole) != 0;
+    const uintptr_t start = is_program ? reinterpret_cast<uintptr_t>(whole.dli_fbase) : mapped_at;
+    object = {map->l_addr, start,         map->l_name, find_build_id(start, map->l_addr),
+              map->l_ld,   ++last_serial_};
+  }
+  return &object;
 }
 
-void LoadedObjects::hold_for_fork() { listing.lock(); }
-void LoadedObjects::release_after_fork() { listing.unlock(); }
+LoadedObject* LoadedObjects::named(const char* library) {
+  void* handle = dlopen(library, RTLD_LAZY | RTLD_NOLOAD);
+  if (handle == nullptr) {
+    dlerror();
+    return nullptr;
+  }
+  link_map* map = nullptr;
+  LoadedObject* object = dlinfo(handle, RTLD_DI_LINKMAP, &map) == 0 ? at(map->l_ld) : nullptr;
+  dlclose(handle);
+  return object;
+}
 
 bool is_ours(const void* address) { return address >= __ehdr_start && address < __etext; }
 

@@ -6,7 +6,7 @@
 #include <span>
 #include <string>
 #include <string_view>
-#include <vector>
+#include <unordered_map>
 
 #include "journal/format.h"
 
@@ -15,10 +15,10 @@ namespace whyoom {
 struct LoadedObject {
   uintptr_t bias = 0;  // what the loader added to the file's addresses
   uintptr_t start = 0;
-  uintptr_t end = 0;
   std::string name;  // empty for the program itself
   std::string build_id;
   const Elf64_Dyn* dynamic = nullptr;
+  uint32_t serial = 0;     // differs for a library that is later loaded in the same place
   journal::Id binary = 0;  // set once a stack has needed it
 
   std::string_view file_name() const { return std::string_view(name).substr(name.rfind('/') + 1); }
@@ -31,23 +31,17 @@ struct LoadedObject {
   const char* symbol_names() const;
 };
 
-// One thread's copy of the loader's list, so that looking up an address takes no lock.
+// One thread's notes on them. It never uses dl_iterate_phdr, whose lock another thread may hold
+// while it waits for the GIL, as threadpoolctl's callback does.
 class LoadedObjects {
  public:
-  // Returns a number that changes whenever a library is loaded or unloaded.
-  uint64_t refresh();
-
+  // Both give null if there is none.
   LoadedObject* at(const void* address);
-  const std::vector<LoadedObject>& all() const { return objects_; }
-
-  // Called around fork. glibc does not release its list's lock in a child, so no thread of ours may
-  // hold it then.
-  static void hold_for_fork();
-  static void release_after_fork();
+  LoadedObject* named(const char* library);
 
  private:
-  std::vector<LoadedObject> objects_;  // by address
-  uint64_t generation_ = 0;
+  std::unordered_map<const link_map*, LoadedObject> by_map_;
+  uint32_t last_serial_ = 0;
 };
 
 // Whether the address is in this library.

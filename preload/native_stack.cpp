@@ -16,7 +16,6 @@ NativeStack::NativeStack(LoadedObjects& objects) : objects_(objects) {
     return stack.size_ < stack.frames_.size() ? _URC_NO_REASON : _URC_END_OF_STACK;
   };
   _Unwind_Backtrace(visit, this);
-  objects_.refresh();
 
   // The Python frames take the place of the interpreter's.
   if (!python::Frame::innermost()) return;
@@ -30,7 +29,7 @@ NativeStack::NativeStack(LoadedObjects& objects) : objects_(objects) {
 bool NativeStack::passes_through(std::string_view library) const {
   return std::any_of(frames_.begin(), frames_.begin() + size_, [&](const void* frame) {
     const LoadedObject* object = objects_.at(frame);
-    return object != nullptr && object->file_name() == library;
+    return object != nullptr && object->file_name().starts_with(library);
   });
 }
 

@@ -14,6 +14,7 @@ class NativeStack {
  public:
   explicit NativeStack(LoadedObjects& objects);
 
+  // By the start of the library's file name.
   bool passes_through(std::string_view library) const;
 
   // Interns the frames inside `outer`, the Python stack, and returns the innermost.

@@ -77,10 +77,19 @@ Recorder* Recorder::start() {
   }
   recorder->describe_process();
   recorder->join_roll();
-  recorder->watcher_ = start_watcher(recorder->path());
+  if (!adopts_orphans()) recorder->watch();
   started_ = recorder;
   active_ = recorder;
   return recorder;
+}
+
+void Recorder::watch() {
+  if (!is_watched_.exchange(true)) watcher_ = start_watcher(path());
+}
+
+void Recorder::prepare_for_failure() {
+  read_rank();
+  watch();
 }
 
 void Recorder::stop_for_lack_of_memory() {

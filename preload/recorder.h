@@ -44,6 +44,9 @@ class Recorder {
            meet_device(device);
   }
 
+  // Reads the rank again, and starts the watcher if that had to wait until it was needed.
+  void prepare_for_failure();
+
   // These take no lock, for the end of the process: _exit may be called from a signal handler.
   journal::Header& header() { return writer_.header(); }
   const std::string& path() const { return writer_.path(); }
@@ -54,6 +57,7 @@ class Recorder {
   bool open_journal();
   void describe_process();
   void join_roll();
+  void watch();
   bool meet_device(int device);
 
   static inline std::atomic<Recorder*> active_ = nullptr;
@@ -62,7 +66,8 @@ class Recorder {
   std::mutex mutex_;
   journal::Writer writer_;
   std::array<std::atomic<bool>, journal::kMaxDevices> known_devices_{};
-  int watcher_ = 0;
+  std::atomic<bool> is_watched_ = false;
+  std::atomic<int> watcher_ = 0;
   bool said_full_ = false;
 };
 

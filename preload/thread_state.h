@@ -13,7 +13,8 @@ namespace whyoom {
 // A failure that the framework may yet get around, and then was no OOM.
 struct Retry {
   uint64_t oom_clock = 0;
-  uint64_t bytes = 0;  // only a success of this size undoes it; zero for any size
+  uint64_t bytes = 0;         // only a success of this size undoes it; zero for any size
+  python::Position python{};  // of the operator, if it is a convolution that tries its plans
 };
 
 // What the thread is doing, as opposed to what it has cached.
@@ -26,6 +27,11 @@ struct Activity {
   bool in_optimizer_step = false;
 };
 
+struct Definition {
+  void* address;
+  uint32_t serial;  // of the library that it is in
+};
+
 struct ThreadState {
   // An ended thread's state goes to the next new one: some jobs start threads for every step.
   static ThreadState& get();
@@ -33,8 +39,8 @@ struct ThreadState {
 
   Activity activity;
   LoadedObjects objects;
-  journal::FlatMap<void*> definitions;  // by hook and caller
-  uint64_t definitions_generation = 0;
+  journal::FlatMap<Definition> definitions;  // by hook and caller
+
   python::StackReader python{&torch::mark_of};
   torch::OperatorFinder operators;
   journal::FlatMap<journal::Id> node_names;  // by vtable

@@ -4,6 +4,7 @@
 #include "preload/watcher.h"
 
 #include <sched.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -45,7 +46,7 @@ int run_helper(void* data) {
 
 std::string find_program() {
   LoadedObjects& objects = ThreadState::get().objects;
-  objects.refresh();
+
   const LoadedObject* self = objects.at(reinterpret_cast<void*>(&find_program));
   char library[PATH_MAX];
   if (self == nullptr || realpath(self->absolute_path().c_str(), library) == nullptr) return {};
@@ -57,6 +58,12 @@ std::string find_program() {
 }
 
 }  // namespace
+
+bool adopts_orphans() {
+  int is_subreaper = 0;
+  prctl(PR_GET_CHILD_SUBREAPER, &is_subreaper);
+  return getpid() == 1 || is_subreaper != 0;
+}
 
 int start_watcher(const std::string& recording) {
   const std::string program = find_program();

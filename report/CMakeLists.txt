@@ -4,7 +4,8 @@ add_library(analyzer STATIC
 target_link_libraries(analyzer PUBLIC journal_reader logging nlohmann_json::nlohmann_json
                       PRIVATE elfutils)
 
-add_executable(whyoom_program main.cpp log.cpp commands/conclude.cpp commands/job_environment.cpp
+add_executable(whyoom_program main.cpp log.cpp commands/conclude.cpp commands/job.cpp
+               commands/job_environment.cpp
                commands/report.cpp commands/run.cpp commands/watch.cpp)
 set_target_properties(whyoom_program PROPERTIES OUTPUT_NAME whyoom)
 target_compile_definitions(whyoom_program PRIVATE WHYOOM_VERSION="${PROJECT_VERSION}")

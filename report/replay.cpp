@@ -29,10 +29,12 @@ constexpr std::pair<Gap, std::string_view> kGaps[] = {
     {Gap::kTooManyDevices, "devices after the first 32 were not recorded"},
     {Gap::kTooManyDefinitions, "the job has more than 8 CUDA runtimes, and some were not hooked"},
     {Gap::kUnknownPython, "this build of Python is unknown to whyoom: no Python lines or layers"},
-    {Gap::kPoolUnseen, "this PyTorch reported no tensors, so its pool shows as whole blocks"},
+    {Gap::kPoolUnseen, "PyTorch reported no tensors, so at most the blocks of its pool are listed"},
     {Gap::kTensorLayout, "this PyTorch's tensors could not be read, so some roles are missing"},
     {Gap::kShapesUnseen,
      "this PyTorch makes tensors in a way unknown to whyoom, so shapes are missing"},
+    {Gap::kCompiledCode,
+     "layers inside compiled or scripted code are listed under the module around them"},
 };
 
 template <typename Enum, size_t N>
@@ -170,9 +172,9 @@ class Replay {
       }
       totals.tensors += bytes;
       if (group.origin.shape || tag.role == journal::Role::kWorkspace) totals.with_shape += bytes;
-      const bool outside_any_layer =
-          tag.layer == 0 && tag.layer_missed == 0 && !group.origin.stack->empty();
-      if (group.origin.layer || outside_any_layer) totals.with_layer += bytes;
+      const bool outside_any_layer = tag.layer == 0 && !group.origin.stack->empty();
+      if (tag.layer_missed == 0 && (group.origin.layer || outside_any_layer))
+        totals.with_layer += bytes;
     }
     largest_first(groups);
     return groups;

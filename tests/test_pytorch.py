@@ -287,6 +287,28 @@ def test_training_in_four_threads(scenario):
     assert {layer["model"] for layer in job.oom["layers"]} == {f"Net#{n}" for n in range(1, 5)}
 
 
+@pytest.mark.parametrize(
+    "name",
+    ["in_exit_handler", "beside_a_library_scan", "during_deep_destruction", "with_namesakes"],
+)
+def test_awkward_jobs_end_cleanly(scenario, name):
+    job = scenario(name)
+    assert job.code == 0 and "Error" not in job.err and "whyoom: peak" in job.err
+
+
+def test_a_job_that_adopts_orphans_does_not_wait_for_the_watcher(scenario):
+    assert scenario("as_a_subreaper", how="preload").printed_report
+
+
+def test_a_swapped_part_takes_its_place_in_the_model(scenario):
+    check_request(scenario("swapped_head"), "head", model="Net", layer="heads.main")
+
+
+def test_layers_lost_to_compilation_are_said_to_be_missing(tmp_path):
+    coverage = run(tmp_path, command(ALL[0], "compiled")).oom["coverage"]
+    assert coverage["layer"] < 0.5 and "compiled" in coverage["missing"][0]
+
+
 def test_sigkill(scenario):
     job = scenario("killed")
     last = job.process["last"][0]

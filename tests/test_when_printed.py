@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 import time
 
 import pytest
@@ -104,6 +105,26 @@ def test_run_passes_signals_on_and_dies_as_the_job_did(tmp_path, sent):
     job.child.wait()
     assert job.wait().code == -sent and job.process["signal"] == sent
     assert job.printed_report
+
+
+def test_a_signal_to_the_whole_group_arrives_once(tmp_path):
+    count = (
+        "import signal as s; s.pthread_sigmask(s.SIG_BLOCK, [s.SIGUSR1]); print(flush=True);"
+        "print(len(list(iter(lambda: s.sigtimedwait([s.SIGUSR1], 2), None))))"
+    )
+    job = Job(tmp_path, [sys.executable, "-c", count], start_new_session=True)
+    job.child.stdout.readline()
+    for _ in range(3):
+        os.killpg(job.child.pid, signal.SIGUSR1)
+        time.sleep(0.3)
+    assert job.wait().out == "3\n"
+
+
+def test_killing_run_kills_the_job(tmp_path):
+    job = Job(tmp_path, [PROGRAM, "grow"], size="1MiB")
+    job.child.stdout.readline()
+    job.child.kill()
+    assert job.wait(timeout=20).process["ended"] == "vanished"
 
 
 def test_each_job_of_a_script_is_reported_once(tmp_path):

@@ -109,15 +109,19 @@ constexpr auto kWrapperFunctions = []<size_t... Index>(std::index_sequence<Index
 void* definition_for(HookIndex index, const void* caller) {
   const KeepErrno keep_errno;
   ThreadState& thread = ThreadState::get();
-  const uint64_t generation = thread.objects.refresh();
-  if (std::exchange(thread.definitions_generation, generation) != generation) {
-    thread.definitions.clear();
+  const auto serial_at = [&](const void* address) {
+    const LoadedObject* object = thread.objects.at(address);
+    return object != nullptr ? object->serial : 0;
+  };
+  const uint64_t key = uint64_t{serial_at(caller)} * kHooks.size() + index + 1;
+  // The library that had the definition may have been unloaded since.
+  if (const Definition* known = thread.definitions.find(key);
+      known != nullptr && serial_at(known->address) == known->serial) {
+    return known->address;
   }
-  const uint64_t key = reinterpret_cast<uintptr_t>(caller) * kHooks.size() + index;
-  if (void** known = thread.definitions.find(key)) return *known;
-  void* definition = next_definition(kHooks[index].name.data(), caller, thread.objects);
-  thread.definitions.put(key, definition);
-  return definition;
+  void* address = next_definition(kHooks[index].name.data(), caller, thread.objects);
+  if (address != nullptr) thread.definitions.put(key, {address, serial_at(address)});
+  return address;
 }
 
 Word call_linked(HookIndex index, const void* caller, const Call::Words& words) {

@@ -46,7 +46,6 @@ void find_definitions() {
 
 // The child starts a recording of its own if it ever allocates.
 void in_forked_child() {
-  LoadedObjects::release_after_fork();
   Recorder::forget_after_fork();
   ThreadState::forget_all_after_fork();
   torch::Adapter::forget_after_fork();
@@ -54,7 +53,7 @@ void in_forked_child() {
 
 [[gnu::constructor]] void at_load() {
   find_definitions();
-  pthread_atfork(LoadedObjects::hold_for_fork, LoadedObjects::release_after_fork, in_forked_child);
+  pthread_atfork(nullptr, nullptr, in_forked_child);
   // Registered this early, it runs after the job's own exit handlers.
   on_exit([](int status, void* /*unused*/) { record_exit(status); }, nullptr);
 }

@@ -33,6 +33,7 @@ Presence load() {
   for (const Layout& layout : kLayouts) {
     if (layout.minor != minor) continue;
     loaded.layout = layout;
+    bind(loaded.runtime, "_PyRuntime");
 #define WHYOOM_BIND(name, ...) &&bind(loaded.name, #name)
     if (bind(loaded.code_type, "PyCode_Type") && bind(loaded.cell_type, "PyCell_Type") &&
         bind(loaded.none, "_Py_NoneStruct") WHYOOM_PYTHON_FUNCTIONS(WHYOOM_BIND)) {
@@ -44,12 +45,6 @@ Presence load() {
 
 bool has_flag(const Object* object, int bit) {
   return ((read_at<unsigned long>(type_of(object), kTypeFlags) >> bit) & 1) != 0;
-}
-
-// A class written in C has its module in its name.
-std::string_view type_name(const Object* type) {
-  const std::string_view name = read_at<const char*>(type, kTypeName);
-  return name.substr(name.rfind('.') + 1);
 }
 
 size_t character_bytes(const Object* text) { return (read_at<uint8_t>(text, kTextState) >> 2) & 7; }
@@ -75,16 +70,28 @@ const Api* api() {
 
 bool is_unknown_version() { return api() == nullptr && presence == Presence::kUnknownVersion; }
 
+bool call_soon(int (*function)(void*)) {
+  if (api() == nullptr || loaded.Py_IsInitialized() == 0) return false;
+  // During its exit handlers 3.8 refuses with an exception, which crashes a thread without the GIL.
+  if (loaded.layout.minor == 8 &&
+      (loaded.runtime == nullptr || read_at<int>(loaded.runtime, kRuntimeFinishing38) != 0))
+    return false;
+  return loaded.Py_AddPendingCall(function, nullptr) == 0;
+}
+
 bool is_list(const Object* object) { return has_flag(object, 25); }
 bool is_tuple(const Object* object) { return has_flag(object, 26); }
 bool is_text(const Object* object) { return has_flag(object, 28); }
 bool is_dict(const Object* object) { return has_flag(object, 29); }
 
-std::string_view class_name(const Object* object) { return type_name(type_of(object)); }
+std::string_view class_name(const Object* object) {
+  const std::string_view name = read_at<const char*>(type_of(object), kTypeName);
+  return name.substr(name.rfind('.') + 1);
+}
 
 bool has_base_named(const Object* object, std::string_view name) {
   for (Object* type = type_of(object); type != nullptr; type = read_at<Object*>(type, kTypeBase)) {
-    if (type_name(type) == name) return true;
+    if (read_at<const char*>(type, kTypeName) == name) return true;
   }
   return false;
 }
@@ -138,14 +145,6 @@ Object* module_member(const char* module, const char* name) {
 bool is_instance(Object* object, Object* type) {
   return object != nullptr && type != nullptr &&
          loaded.PyType_IsSubtype(type_of(object), type) != 0;
-}
-
-bool is_handling_exception() {
-  Object* parts[3] = {};
-  loaded.PyErr_GetExcInfo(&parts[0], &parts[1], &parts[2]);
-  const bool handling = parts[1] != nullptr && parts[1] != loaded.none;
-  for (Object* part : parts) loaded.Py_DecRef(part);
-  return handling;
 }
 
 }  // namespace whyoom::python

@@ -16,7 +16,7 @@ namespace whyoom {
 template <typename T>
 T read_at(const void* base, ptrdiff_t offset) {
   T value;
-  std::memcpy(&value, static_cast<const char*>(base) + offset, sizeof value);
+  std::memcpy(&value, static_cast<const char*>(base) + offset, sizeof(T));
   return value;
 }
 
@@ -55,6 +55,7 @@ struct Api {
   Object* code_type;
   Object* cell_type;
   Object* none;
+  const void* runtime;  // for 3.8 only
 // NOLINTNEXTLINE(bugprone-macro-parentheses)
 #define WHYOOM_MEMBER(name, result, parameters) result(*name) parameters;
   WHYOOM_PYTHON_FUNCTIONS(WHYOOM_MEMBER)
@@ -65,10 +66,17 @@ struct Api {
 const Api* api();
 bool is_unknown_version();
 
+// Has Python's main thread call the function, with the GIL that the job holds there anyway, between
+// two instructions. Safe from any thread and under any lock. False if that cannot be arranged.
+bool call_soon(int (*function)(void*));
+
 // These read an object that the caller keeps alive, and need no GIL.
 inline Object* type_of(const Object* object) { return read_at<Object*>(object, kObjectType); }
 std::string_view class_name(const Object* object);
+// By tp_name, which for a class written in C includes its module.
 bool has_base_named(const Object* object, std::string_view name);
+// False while it waits for its turn to be destroyed, when weak references still lead to it.
+inline bool is_referenced(const Object* object) { return read_at<uint32_t>(object, 0) != 0; }
 bool is_text(const Object* object);
 std::string_view raw_text(const Object* text);  // as stored: equal to UTF-8 only if ASCII
 std::string utf8(const Object* text);
@@ -81,7 +89,6 @@ bool is_instance(Object* object, Object* type);
 bool is_dict(const Object* object);
 bool is_list(const Object* object);
 bool is_tuple(const Object* object);
-bool is_handling_exception();
 
 // Calls visit(key, value) for a dict, and visit(null, item) for a list or tuple.
 template <typename Visit>

@@ -59,4 +59,24 @@ class Frame {
   const void* raw_ = nullptr;
 };
 
+// Where a thread was in its Python code. Its frame may be gone since, so that is never read again.
+struct Position {
+  Frame frame;
+  const Object* code = nullptr;
+  int instruction = 0;
+
+  static Position now() {
+    const Frame frame = Frame::innermost();
+    return frame ? Position{frame, frame.code(), frame.instruction()} : Position{};
+  }
+
+  // Whether this is the same call as `earlier`, or the instruction after it.
+  bool is_just_after(const Position& earlier) const {
+    constexpr int kLongestCall = 12;  // in bytes, with its inline cache
+    const int distance = instruction - earlier.instruction;
+    return frame == earlier.frame && code == earlier.code && distance >= 0 &&
+           distance <= kLongestCall;
+  }
+};
+
 }  // namespace whyoom::python

@@ -41,6 +41,9 @@ constexpr std::array<Layout, 8> kLayouts = {{
 }};
 // clang-format on
 
+// Where the _PyRuntime of 3.8 says that it takes no more pending calls.
+constexpr int kRuntimeFinishing38 = 600;
+
 // The same in all of them.
 constexpr int kObjectType = 8;
 constexpr int kObjectSize = 16;

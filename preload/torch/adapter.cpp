@@ -33,7 +33,7 @@ uint64_t bytes_asked_for(const ShapeScope* shape, uint64_t rounded) {
 
 }  // namespace
 
-Adapter::Adapter(Recorder& recorder, const LoadedObjects& objects)
+Adapter::Adapter(Recorder& recorder, LoadedObjects& objects)
     : recorder_(recorder), operators_(objects) {
   const Recorder::Locked journal = recorder_.journal();
   journal->header().step = 1;
@@ -44,7 +44,6 @@ Adapter::Adapter(Recorder& recorder, const LoadedObjects& objects)
 Adapter* Adapter::start(Recorder& recorder, ThreadState& thread) {
   const std::lock_guard lock(start_mutex);
   if (active_ == nullptr) {
-    thread.objects.refresh();
     active_ = new Adapter(recorder, thread.objects);  // never destroyed, like the recorder
   }
   return active();
@@ -73,11 +72,15 @@ Adapter::Description Adapter::describe(ThreadState& thread) {
   Description made{{}, locate(recorder_, thread, modules_), find_scope<ShapeScope>()};
   journal::Tag& tag = made.tag;
   const Context& context = made.context;
+  if (context.in_compiled_code && !said_compiled_.exchange(true)) {
+    recorder_.journal()->note(journal::Gap::kCompiledCode);
+  }
   tag.stack = context.site.stack;
   tag.layer = context.site.layer;
   tag.layer_missed = context.site.layer_missed ? 1 : 0;
-  tag.op = context.node != nullptr ? node_name(thread, context)
-                                   : thread.operators.current(operators_, recorder_);
+  tag.op = context.node != nullptr
+               ? node_name(thread, context)
+               : thread.operators.current(operators_, thread.objects, recorder_);
   // What an operator takes from the pool without making a tensor is scratch space. That holds only
   // where we would have seen the tensor.
   const bool is_scratch = shapes_hooked_ && tensors_.is_ready() && made.shape == nullptr &&
@@ -120,7 +123,7 @@ void Adapter::tensor_allocated(uint64_t address, const PoolEvent& event) {
         journal->add(journal::Kind::kTensor, event.device, address, event.bytes, made.tag);
     if (slot != nullptr) name_later(made.context, slot->tag, slot->born);
   }
-  if (made.context.unnamed_module != nullptr) request_census(Census::Reach::kHeap);
+  if (made.context.unnamed_module != nullptr) request_census(Census::Occasion::kMove);
 }
 
 void Adapter::learn_tensor_layout(const TensorImpl* tensor, const Form& form, uint64_t address) {
@@ -163,7 +166,7 @@ void Adapter::out_of_memory(const PoolEvent& event) {
   const NativeStack stack(thread.objects);
   made.tag.stack = stack.intern(recorder_, made.tag.stack);
   const uint64_t free = driver::free_bytes(event.device);
-  recorder_.read_rank();
+  recorder_.prepare_for_failure();
   {
     const Recorder::Locked journal = recorder_.journal();
     // A convolution tries its plans in turn, and goes on to the next if a workspace does not fit.
@@ -182,12 +185,9 @@ void Adapter::out_of_memory(const PoolEvent& event) {
                          made.context.phase, !is_trial && !made.context.compiling);
     journal::Oom& oom = *journal->find_oom(clock);
     name_later(made.context, oom.tag, oom.clock);
-    if (is_trial) {
-      retry = {clock, 0};
-      doubtful_oom_ = clock;
-    }
+    if (is_trial) retry = {clock, 0, python::Position::now()};
   }
-  request_census(Census::Reach::kHeap);
+  request_census(Census::Occasion::kFailure);
 }
 
 journal::Phase Adapter::describe_block(ThreadState& thread, bool by_pool, journal::Tag& tag) {

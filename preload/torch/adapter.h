@@ -10,6 +10,7 @@
 namespace whyoom::torch {
 
 constexpr std::string_view kPoolLibrary = "libc10_cuda.so";
+constexpr std::string_view kKernelLibrary = "libtorch_cuda";
 
 // The caching allocator's own figures for a device, as it reports them with each event.
 struct PoolEvent {
@@ -43,6 +44,7 @@ class Adapter {
 
   void node_made(uint64_t sequence_number);
   NodeScope node_entered(const void* node);
+  void node_finished();
   void optimizer_entered(python::Frame step);
   void optimizer_left(python::Frame step, bool finished);
   void module_entered(python::Frame call);  // with the GIL
@@ -70,14 +72,15 @@ class Adapter {
     const python::Object* module;
   };
 
-  Adapter(Recorder& recorder, const LoadedObjects& objects);
+  Adapter(Recorder& recorder, LoadedObjects& objects);
 
   Description describe(ThreadState& thread);
   void set_form(journal::Writer& journal, journal::Tag& tag, const Form& form);
   journal::Id node_name(ThreadState& thread, const Context& context);
   void name_later(const Context& context, journal::Tag& tag, const uint64_t& clock);
-  void request_census(Census::Reach reach);
+  void request_census(Census::Occasion occasion);
   void take_requested_census();
+  void judge_plan_trial();
   static int run_pending_call(void* unused);
   void model_called(python::Frame call, const python::Object* module);
   void label_inputs(python::Object* arguments, int depth);
@@ -92,10 +95,11 @@ class Adapter {
   Modules modules_;
   Steps steps_;
   Census census_{*this};
-  std::atomic<Census::Reach> requested_census_ = Census::Reach::kNone;
+  std::atomic<Census::Occasion> requested_census_ = Census::Occasion::kNone;
   std::atomic<bool> census_after_step_ = false;
   std::atomic<bool> call_is_pending_ = false;
-  std::atomic<uint64_t> doubtful_oom_ = 0;  // the clock of one that PyTorch may catch itself
+
+  std::atomic<bool> said_compiled_ = false;
   std::atomic<int> running_nodes_ = 0;
   uint64_t model_calls_ = 0;  // under the GIL
 

@@ -10,7 +10,7 @@ namespace whyoom::torch {
 namespace {
 
 constexpr size_t kCells = 256 << 10;
-constexpr journal::Id kMissedLayer = 1;   // no real Id is this small
+constexpr journal::Id kMissedLayer = 1U << 31;  // a bit that no Id has
 constexpr int kThreadAfterSequence = 24;  // a node's thread id follows its sequence number so far
 constexpr uint64_t kAccumulateGrad = ~uint64_t{0};  // the sequence number of every such node
 
@@ -47,7 +47,7 @@ void AutogradGraph::remember(uint64_t sequence_number, const Site& site) {
   }
   Cell& cell = cell_for(thread, sequence_number);
   cell.key.store(0, std::memory_order_relaxed);
-  cell.site.store(uint64_t{site.stack} << 32 | (site.layer_missed ? kMissedLayer : site.layer),
+  cell.site.store(uint64_t{site.stack} << 32 | site.layer | (site.layer_missed ? kMissedLayer : 0),
                   std::memory_order_release);
   cell.key.store(key_of(thread, sequence_number), std::memory_order_release);
 }
@@ -65,8 +65,9 @@ std::optional<Site> AutogradGraph::find(uint64_t thread, uint64_t sequence_numbe
     return std::nullopt;
   }
   const auto layer = static_cast<journal::Id>(site);
-  const bool missed = layer == kMissedLayer;
-  return Site{static_cast<journal::Id>(site >> 32), missed ? 0 : layer, missed};
+
+  return Site{static_cast<journal::Id>(site >> 32), layer & ~kMissedLayer,
+              (layer & kMissedLayer) != 0};
 }
 
 Site AutogradGraph::forward_of(const void* node, const Site& previous) {

@@ -14,6 +14,8 @@ using python::Object;
 // Listing the heap takes 8 bytes an object, and time. Past this many, the stack has to do.
 constexpr ssize_t kLargestHeap = 4'000'000;
 
+constexpr std::chrono::milliseconds kAllowance(500);
+
 Object* call_builtin(const char* module, const char* name) {
   Object* function = python::module_member(module, name);
   const bool is_builtin =
@@ -107,7 +109,7 @@ class Census::Findings {
   }
 
   void consider(Object* object) {
-    if (object == nullptr) return;
+    if (object == nullptr || !python::is_referenced(object)) return;
     std::vector<Object*>* kind = python::is_instance(object, module_class_)      ? &modules
                                  : python::is_instance(object, optimizer_class_) ? &optimizers
                                  : python::is_instance(object, parameter_class_) ? &parameters
@@ -128,7 +130,7 @@ class Census::Findings {
   std::unordered_set<Object*> held_;
 };
 
-void Census::gather(Findings& found, Reach reach) {
+void Census::gather(Findings& found, bool with_heap) {
   for (Object* module : adapter_.modules().alive()) found.consider(module);
   for (Object* reference : optimizers_) {
     found.consider(read_at<Object*>(reference, python::kReferent));
@@ -137,7 +139,7 @@ void Census::gather(Findings& found, Reach reach) {
     found.consider(is_optimizer_step(frame) ? optimizer_of(frame) : frame.self());
   }
   // Only the heap shows a model whose parts are called one by one, or an optimizer yet to step.
-  if (reach == Reach::kHeap && heap_time_.has_time()) {
+  if (with_heap) {
     const auto began = TimeBudget::Clock::now();
     Object* heap = heap_is_small() ? call_builtin("gc", "get_objects") : nullptr;
     python::for_each_item(heap, [&](Object* /*key*/, Object* object) { found.consider(object); });
@@ -160,12 +162,19 @@ void Census::remember_optimizers(const std::vector<Object*>& optimizers) {
   }
 }
 
-void Census::take(Reach reach) {
-  if (reach == Reach::kNone || std::exchange(running_, true)) return;
+bool Census::take(Occasion occasion) {
+  // The lesser occasions can come without end, and must leave time for the others.
+  const auto allowance = occasion >= Occasion::kRoutine ? kAllowance : kAllowance / 5;
+  const bool has_time = occasion == Occasion::kFailure || naming_time_.allows(allowance);
+  if (occasion == Occasion::kNone || !has_time || std::exchange(running_, true)) return false;
+  const bool with_heap =
+      occasion != Occasion::kNewLeaf && occasion != Occasion::kRoutine &&
+      heap_time_.allows(occasion == Occasion::kMove ? kAllowance / 2 : kAllowance);
   {
     const python::KeepException keep_exception;
     Findings found;
-    gather(found, reach);
+    const size_t known = adapter_.modules().alive().size();
+    gather(found, with_heap);
     const auto began = TimeBudget::Clock::now();
     remember_optimizers(found.optimizers);
     const std::vector<Object*> modules =
@@ -177,9 +186,13 @@ void Census::take(Reach reach) {
     for (Object* parameter : found.parameters) labeller.label_parameter(parameter, 0);
     for (Object* optimizer : found.optimizers) labeller.label_optimizer(optimizer);
     labeller.label_members(modules, "_buffers", Role::kOther);
-    naming_time_.spend_since(began);
+    // Work in proportion to the new modules is not rationed: making them cost the job more.
+    constexpr size_t kKnownForEachNew = 16;
+    const size_t added = modules.size() - std::min(known, modules.size());
+    if (added * kKnownForEachNew < known || added <= 1) naming_time_.spend_since(began);
   }
   running_ = false;
+  return true;
 }
 
 }  // namespace whyoom::torch

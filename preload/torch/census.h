@@ -17,8 +17,8 @@ class TimeBudget {
  public:
   using Clock = std::chrono::steady_clock;
 
-  bool has_time() const {
-    return spent_ < std::chrono::milliseconds(500) + (Clock::now() - start_) / 200;
+  bool allows(Clock::duration allowance) const {
+    return spent_ < allowance + (Clock::now() - start_) / 200;
   }
   void spend_since(Clock::time_point began) { spent_ += Clock::now() - began; }
 
@@ -29,21 +29,25 @@ class TimeBudget {
 
 class Census {
  public:
-  enum class Reach : uint8_t {
+  // Why one is wanted, least pressing first.
+  enum class Occasion : uint8_t {
     kNone,
-    kKnown,  // what we have met, and what is on the stack
-    kHeap,   // every object that the garbage collector tracks, if time allows
+    kNewLeaf,   // a module without children is called, perhaps one made on the spot
+    kMove,      // an unknown module allocates, as in .cuda()
+    kRoutine,   // roles may have changed
+    kNewModel,  // or an optimizer may exist
+    kFailure,
   };
 
   explicit Census(Adapter& adapter) : adapter_(adapter) {}
 
-  void take(Reach reach);
-  bool has_time() const { return naming_time_.has_time(); }
+  // False if there was no time for it.
+  bool take(Occasion occasion);
 
  private:
   class Findings;
 
-  void gather(Findings& found, Reach reach);
+  void gather(Findings& found, bool with_heap);
   void remember_optimizers(const std::vector<python::Object*>& optimizers);
 
   Adapter& adapter_;

@@ -20,6 +20,7 @@ bool has_mark(Frames frames, python::Mark mark) {
 const python::StackFrame* find_layer(Frames frames, Modules& modules, Context& context) {
   const python::StackFrame* loose = nullptr;
   for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame) {
+    context.in_compiled_code |= frame->mark == kCompiledCode && loose == nullptr;
     if (frame->mark != kModuleCall && frame->mark != kModuleMove && frame->mark != kForward)
       continue;
     const python::Object* module = frame->frame.self();
@@ -27,7 +28,8 @@ const python::StackFrame* find_layer(Frames frames, Modules& modules, Context& c
     if (!info && (module == nullptr || frame->mark == kForward)) continue;
     if (info && info->is_loose && loose != nullptr) continue;
     context.site.layer = info ? info->layer : 0;
-    context.site.layer_missed = !info;
+    context.in_compiled_code |= info && info->is_scripted;
+    context.site.layer_missed = !info || context.in_compiled_code;
     context.unnamed_module = info ? nullptr : module;
     // A loose module is part of whichever layer calls it.
     if (!info || !info->is_loose) return &*frame;
@@ -77,18 +79,17 @@ Context locate(Recorder& recorder, ThreadState& thread, Modules& modules) {
   context.compiling = has_mark(frames, kCompiler);
   const python::StackFrame* module = find_layer(frames, modules, context);
 
+  // Part of a graph, as a loss is, though in no module.
+  const bool makes_graph =
+      node == nullptr && !frames.empty() && context.position == thread.activity.last_node_position;
   if (module != nullptr && module->mark == kModuleMove) {
     context.role = role_of_moved_tensor(frames, module);
-  } else if (module != nullptr) {
+  } else if (module != nullptr || makes_graph) {
     context.role = Role::kActivation;
     context.phase = Phase::kForward;
   } else if (node != nullptr && has_mark(frames, kCheckpoint)) {
     find_recomputed_layer(frames, modules, context);
     context.role = Role::kActivation;
-  } else if (node == nullptr && !frames.empty() &&
-             context.position == thread.activity.last_node_position) {
-    context.role = Role::kActivation;  // part of a graph, as a loss is, though in no module
-    context.phase = Phase::kForward;
   } else if (in_optimizer(frames)) {
     context.role = Role::kOptimizer;
     context.phase = Phase::kOptimizer;

@@ -18,7 +18,8 @@ struct Context {
   const NodeScope* node = nullptr;  // if that, and not a recomputed forward, is what allocates
   python::Frame node_function;      // the outermost Python frame that the node runs
   bool compiling = false;
-  uint64_t position = 0;  // finer than the stack: it tells apart the calls on one line
+  bool in_compiled_code = false;  // so the layer is only one that contains the true one
+  uint64_t position = 0;          // finer than the stack: it tells apart the calls on one line
 };
 
 Context locate(Recorder& recorder, ThreadState& thread, Modules& modules);

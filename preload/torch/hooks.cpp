@@ -149,7 +149,9 @@ Word run_node(const Call& call) {
   Adapter* adapter = Adapter::active();
   if (adapter == nullptr) return call.forward();
   NodeScope scope = adapter->node_entered(call.pointer<const void>(2));
-  return call.forward_in(scope);
+  const Word result = call.forward_in(scope);
+  adapter->node_finished();
+  return result;
 }
 
 // Every optimizer's step runs inside `with record_function(...)`. Returns the frame of that

@@ -24,6 +24,8 @@ constexpr Rule kRules[] = {
     {"torch/_dynamo/convert_frame.py", "", kCompiler},
     {"torch/_inductor/compile_fx.py", "", kCompiler},
     {"triton_heuristics.py", "", kCompiler},
+    {"torch/_functorch/_aot_autograd/runtime_wrappers.py", "", kCompiledCode},
+    {"torch/_functorch/aot_autograd.py", "", kCompiledCode},
     {"", "forward", kForward},
     {"", "closure", kClosure},
     {"", "_wrap_closure", kClosure},  // Lightning
@@ -32,6 +34,7 @@ constexpr Rule kRules[] = {
 }  // namespace
 
 python::Mark mark_of(std::string_view file, std::string_view function) {
+  if (file.starts_with("<eval_with_key>")) return kCompiledCode;
   for (const Rule& rule : kRules) {
     if (file.ends_with(rule.file_end) && (rule.function.empty() || rule.function == function)) {
       return rule.mark;

@@ -14,7 +14,8 @@ enum : python::Mark {
   kClosure,        // a training step that an optimizer calls back
   kCheckpoint,
   kCommunication,
-  kCompiler,  // which catches its own OOMs
+  kCompiledCode,  // generated code, which has lost the layers
+  kCompiler,      // which catches its own OOMs
 };
 
 python::Mark mark_of(std::string_view file, std::string_view function);

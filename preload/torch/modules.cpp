@@ -39,6 +39,8 @@ bool has_tensors(Object* module) {
   return found;
 }
 
+bool is_scripted(const Object* module) { return python::has_base_named(module, "ScriptModule"); }
+
 bool is_alive(const Object* module, const ModuleInfo& info) {
   return read_at<Object*>(info.weak_reference, python::kReferent) == module;
 }
@@ -145,13 +147,15 @@ class Modules::Namer {
     Object* model = unwrapped(root);
     const bool wraps_a_part = named_.contains(model);
     const std::vector<Child> tree = claim_tree(root);
-    const bool loose = tree.size() == 1 && !has_tensors(root);
+    const bool loose = tree.size() == 1 && !has_tensors(root) && !is_scripted(root);
     const uint32_t instance = loose || wraps_a_part ? 0 : instance_of(model);
     for (const auto& [name, module] : tree) {
       ModuleInfo& info = table_[module];
       info.layer =
           wraps_a_part ? table_[model].layer : intern_layer(recorder_, model, instance, name);
       info.is_loose = loose && !wraps_a_part;
+      info.is_root = module == root;
+      info.is_scripted = is_scripted(module);
       if (module != model) info.instance.reset();
       order_.push_back(module);
     }
@@ -173,13 +177,6 @@ std::optional<ModuleInfo> Modules::find(const Object* module) {
   return found->second;
 }
 
-void Modules::note_call(const Object* module, uint32_t step) {
-  const std::lock_guard lock(mutex_);
-  if (const auto found = table_.find(module); found != table_.end()) {
-    found->second.last_called_in_step = step;
-  }
-}
-
 std::vector<Object*> Modules::alive() {
   std::vector<Object*> modules;
   const std::lock_guard lock(mutex_);
@@ -189,12 +186,12 @@ std::vector<Object*> Modules::alive() {
   return modules;
 }
 
-bool Modules::looks_loose(Object* module) {
+bool Modules::has_unknown_child(Object* module) {
   bool has_new_child = false;
   for_each_child(module, [&](Object* /*name*/, Object* child) {
     has_new_child = has_new_child || !find(child);
   });
-  return !has_new_child && !has_tensors(module);
+  return has_new_child;
 }
 
 void Modules::add_loose(Object* module, Recorder& recorder) {

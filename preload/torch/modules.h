@@ -22,19 +22,26 @@ struct ModuleInfo {
   // In no model and with no tensors, like a loss or an activation made on the spot.
   bool is_loose = false;
   std::optional<uint32_t> instance;  // if it is a model
+  bool is_root = false;
+  bool is_scripted = false;  // TorchScript runs its layers, out of our sight
+  bool was_called_by_another = false;
   uint32_t last_called_in_step = 0;
 };
 
 class Modules {
  public:
   std::optional<ModuleInfo> find(const python::Object* module);
-  void note_call(const python::Object* module, uint32_t step);
+  template <typename Change>
+  void update(const python::Object* module, Change change) {
+    const std::lock_guard lock(mutex_);
+    if (const auto found = table_.find(module); found != table_.end()) change(found->second);
+  }
 
   // The rest needs the GIL.
   std::vector<python::Object*> alive();
 
-  // Whether an unknown module has no tensors, and no children that we have not met.
-  bool looks_loose(python::Object* module);
+  bool has_unknown_child(python::Object* module);
+  // For when there is no time for a census.
   void add_loose(python::Object* module, Recorder& recorder);
 
   // Names all modules anew. `all` must include each one's children. Returns them in the order of

@@ -20,6 +20,17 @@ constexpr std::string_view kKernelNamespaces[] = {
     "_ZN2at38compositeexplicitautogradnonfunctional",
 };
 
+constexpr const char* kOperatorLibraries[] = {"libtorch_cpu.so", "libtorch_cuda.so",
+                                              "libtorch_cuda_cu.so", "libtorch_cuda_cpp.so"};
+
+// Whether an operator's call may go on beyond this frame.
+bool is_pytorch(LoadedObjects& objects, const void* address) {
+  const LoadedObject* object = objects.at(address);
+  const std::string_view name = object != nullptr ? object->file_name() : "";
+  return is_ours(address) || name.starts_with("libc10") || name.starts_with("libtorch_cpu") ||
+         name.starts_with("libtorch_cuda");
+}
+
 // Takes one length-prefixed name off the front of a mangled symbol.
 std::string_view take_name(std::string_view& symbol) {
   size_t length = 0;
@@ -32,15 +43,9 @@ std::string_view take_name(std::string_view& symbol) {
 
 }  // namespace
 
-OperatorTable::OperatorTable(const LoadedObjects& objects) {
-  for (const LoadedObject& object : objects.all()) {
-    const std::string_view name = object.file_name();
-    const bool has_operators =
-        name.starts_with("libtorch_cpu") || name.starts_with("libtorch_cuda");
-    if (has_operators) read_symbols(object);
-    if (has_operators || name.starts_with("libc10")) {
-      libraries_.push_back({object.start, object.end, {}});
-    }
+OperatorTable::OperatorTable(LoadedObjects& objects) {
+  for (const char* name : kOperatorLibraries) {
+    if (const LoadedObject* library = objects.named(name)) read_symbols(*library);
   }
   std::sort(entry_points_.begin(), entry_points_.end(),
             [](const Range& a, const Range& b) { return a.start < b.start; });
@@ -73,12 +78,6 @@ void OperatorTable::read_symbols(const LoadedObject& library) {
   }
 }
 
-bool OperatorTable::is_pytorch(uintptr_t address) const {
-  return std::any_of(libraries_.begin(), libraries_.end(), [&](const Range& library) {
-    return address >= library.start && address < library.end;
-  });
-}
-
 std::string_view OperatorTable::name_at(uintptr_t address) const {
   const auto next = std::partition_point(entry_points_.begin(), entry_points_.end(),
                                          [&](const Range& range) { return range.start < address; });
@@ -93,7 +92,7 @@ std::string_view OperatorTable::name_at(uintptr_t address) const {
 }
 
 [[gnu::noinline]] journal::Id OperatorFinder::current(const OperatorTable& table,
-                                                      Recorder& recorder) {
+                                                      LoadedObjects& objects, Recorder& recorder) {
   journal::Id op = 0;
   // Asking for the frame's address gives this function a frame pointer, below its return address.
   for (auto slot = reinterpret_cast<uintptr_t>(__builtin_frame_address(0)) + sizeof(void*);
@@ -105,25 +104,25 @@ std::string_view OperatorTable::name_at(uintptr_t address) const {
     if (step->op != 0) op = step->op;
     slot += step->frame_bytes;
   }
-  return unwind(table, recorder);
+  return unwind(table, objects, recorder);
 }
 
-journal::Id OperatorFinder::unwind(const OperatorTable& table, Recorder& recorder) {
+journal::Id OperatorFinder::unwind(const OperatorTable& table, LoadedObjects& objects,
+                                   Recorder& recorder) {
   struct Seen {
     uintptr_t address;
     uintptr_t slot;
   };
   struct Walk {
-    const OperatorTable& table;
+    LoadedObjects& objects;
     std::vector<Seen> frames;
     bool left_pytorch = false;
-  } walk{table, {}};
+  } walk{objects, {}};
   const auto visit = [](_Unwind_Context* context, void* data) {
     auto& state = *static_cast<Walk*>(data);
     const uintptr_t address = _Unwind_GetIP(context);
     state.frames.push_back({address, _Unwind_GetCFA(context) - sizeof(void*)});
-    state.left_pytorch =
-        !state.table.is_pytorch(address) && !is_ours(reinterpret_cast<void*>(address));
+    state.left_pytorch = !is_pytorch(state.objects, reinterpret_cast<void*>(address));
     return state.left_pytorch ? _URC_END_OF_STACK : _URC_NO_REASON;
   };
   _Unwind_Backtrace(visit, &walk);

@@ -17,9 +17,7 @@ namespace whyoom::torch {
 // The operators' entry points, from libtorch's exported symbols. PyTorch is never unloaded.
 class OperatorTable {
  public:
-  explicit OperatorTable(const LoadedObjects& objects);
-
-  bool is_pytorch(uintptr_t address) const;
+  explicit OperatorTable(LoadedObjects& objects);
 
   // Without its overload (`add`, not `add_Tensor`). Empty if the address is in no entry point.
   std::string_view name_at(uintptr_t address) const;
@@ -33,7 +31,6 @@ class OperatorTable {
 
   void read_symbols(const LoadedObject& library);
 
-  std::vector<Range> libraries_;
   std::vector<Range> entry_points_;        // by address
   std::vector<std::string_view> kernels_;  // sorted; unlike entry points, named without overloads
 };
@@ -42,7 +39,7 @@ class OperatorTable {
 // so where the next one lies: once an unwind has shown those sizes, a walk is one load a frame.
 class OperatorFinder {
  public:
-  journal::Id current(const OperatorTable& table, Recorder& recorder);
+  journal::Id current(const OperatorTable& table, LoadedObjects& objects, Recorder& recorder);
 
   // To be called before another thread uses this.
   void leave_stack() { highest_slot_ = 0; }
@@ -54,7 +51,7 @@ class OperatorFinder {
     bool is_last;
   };
 
-  journal::Id unwind(const OperatorTable& table, Recorder& recorder);
+  journal::Id unwind(const OperatorTable& table, LoadedObjects& objects, Recorder& recorder);
 
   journal::FlatMap<Step> steps_;  // by return address
   uintptr_t highest_slot_ = 0;    // the stack is known to reach this far

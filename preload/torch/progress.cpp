@@ -9,7 +9,7 @@
 namespace whyoom::torch {
 namespace {
 
-using Reach = Census::Reach;
+using Occasion = Census::Occasion;
 
 template <typename Matches>
 bool has_caller(python::Frame frame, Matches matches) {
@@ -35,34 +35,35 @@ python::Object* argument(python::Frame call, int index) {
 
 }  // namespace
 
-// Python runs a pending call on its main thread, between two instructions, with the GIL that the
-// job holds there anyway. Asking for one is safe from any thread and under any lock.
-void Adapter::request_census(Reach reach) {
-  if (requested_census_ < reach) requested_census_ = reach;
-  const python::Api* python = python::api();
-  if (python == nullptr || python->Py_IsInitialized() == 0 || call_is_pending_.exchange(true)) {
-    return;
-  }
-  if (python->Py_AddPendingCall(run_pending_call, nullptr) != 0) call_is_pending_ = false;
+void Adapter::request_census(Occasion occasion) {
+  if (requested_census_ < occasion) requested_census_ = occasion;
+  if (!call_is_pending_.exchange(true) && !python::call_soon(run_pending_call))
+    call_is_pending_ = false;
 }
 
 int Adapter::run_pending_call(void* /*unused*/) {
   const KeepErrno keep_errno;
-  Adapter* adapter = active();
-  if (adapter == nullptr) return 0;
-  adapter->call_is_pending_ = false;
-  if (const uint64_t clock = adapter->doubtful_oom_.exchange(0)) {
-    const bool raised = python::is_handling_exception();
-    const Recorder::Locked journal = adapter->recorder_.journal();
-    if (journal::Oom* oom = journal->find_oom(clock)) oom->reached_user = raised ? 1 : 0;
+  if (Adapter* adapter = active()) {
+    adapter->call_is_pending_ = false;
+    adapter->judge_plan_trial();
+    adapter->take_requested_census();
   }
-  adapter->take_requested_census();
   return 0;
 }
 
+// Python makes a pending call as soon as the operator returns. If it raised, Python is elsewhere.
+void Adapter::judge_plan_trial() {
+  Retry& retry = ThreadState::get().activity.retry;
+  if (!retry.python.frame) return;
+  const Recorder::Locked journal = recorder_.journal();
+  journal::Oom* oom = journal->find_oom(retry.oom_clock);
+  if (oom != nullptr && !python::Position::now().is_just_after(retry.python)) oom->reached_user = 1;
+  settle_retry(*journal, retry, 0);
+}
+
 void Adapter::take_requested_census() {
-  if (requested_census_.load(std::memory_order_relaxed) != Reach::kNone) {
-    census_.take(requested_census_.exchange(Reach::kNone));
+  if (requested_census_.load(std::memory_order_relaxed) != Occasion::kNone) {
+    census_.take(requested_census_.exchange(Occasion::kNone));
   }
 }
 
@@ -70,17 +71,20 @@ void Adapter::module_entered(python::Frame call) {
   take_requested_census();  // the main thread may be waiting for this one
   python::Object* module = argument(call, 0);
   if (module == nullptr) return;
-  if (!modules_.find(module)) {
+  const bool outermost = is_outermost(call);
+  if (const auto info = modules_.find(module); !info) {
     const python::KeepException keep_exception;
-    if (!modules_.looks_loose(module)) {
-      census_.take(Reach::kHeap);
-    } else if (census_.has_time()) {
-      census_.take(Reach::kKnown);
-    } else {
-      modules_.add_loose(module, recorder_);  // some jobs make one in every step
+    if (modules_.has_unknown_child(module)) {
+      census_.take(Occasion::kNewModel);
+    } else if (!census_.take(Occasion::kNewLeaf)) {
+      modules_.add_loose(module, recorder_);
     }
+  } else if (info->is_root && !outermost && !info->was_called_by_another) {
+    // It may have been put into a model since we named it, as a new head is.
+    modules_.update(module, [](ModuleInfo& known) { known.was_called_by_another = true; });
+    census_.take(Occasion::kRoutine);
   }
-  if (is_outermost(call)) model_called(call, module);
+  if (outermost) model_called(call, module);
 }
 
 void Adapter::model_called(python::Frame call, const python::Object* module) {
@@ -91,13 +95,15 @@ void Adapter::model_called(python::Frame call, const python::Object* module) {
   const auto info = modules_.find(module);
   if (!info || info->is_loose) return;
   // Ever more rarely, as what a census finds settles early. An OOM always brings one.
-  if (std::has_single_bit(++model_calls_)) census_.take(Reach::kKnown);
-  const uint32_t step = journal::observe(recorder_.header().step);
-  if (info->last_called_in_step == step && !steps_.has_optimizer()) {
-    if (std::has_single_bit(step)) census_.take(Reach::kHeap);  // one may be yet to step
+  if (std::has_single_bit(++model_calls_)) census_.take(Occasion::kRoutine);
+  uint32_t& step = recorder_.header().step;
+  if (info->last_called_in_step == journal::observe(step) && !steps_.has_optimizer()) {
+    // An optimizer may be yet to take its first step.
+    if (std::has_single_bit(info->last_called_in_step)) census_.take(Occasion::kNewModel);
     if (!steps_.has_optimizer()) steps_.repeat_model(*recorder_.journal());
   }
-  modules_.note_call(module, journal::observe(recorder_.header().step));
+  modules_.update(module,
+                  [&](ModuleInfo& known) { known.last_called_in_step = journal::observe(step); });
 }
 
 void Adapter::label_inputs(python::Object* arguments, int depth) {
@@ -137,12 +143,17 @@ NodeScope Adapter::node_entered(const void* node) {
   return {{NodeScope::kKind, &running_nodes_}, node, python::Frame::innermost(), last};
 }
 
+void Adapter::node_finished() {
+  Retry& retry = ThreadState::get().activity.retry;
+  if (retry.oom_clock != 0) settle_retry(*recorder_.journal(), retry, 0);
+}
+
 void Adapter::optimizer_entered(python::Frame step) {
   if (has_caller(step, is_optimizer_step)) return;  // one optimizer that wraps another
   ThreadState::get().activity.in_optimizer_step = true;
 
   if (steps_.begin_optimizer(*recorder_.journal(), optimizer_of(step))) {
-    request_census(Reach::kKnown);
+    request_census(Occasion::kRoutine);
     census_after_step_ = true;
   }
 }
@@ -156,7 +167,7 @@ void Adapter::optimizer_left(python::Frame step, bool finished) {
   steps_.finish_optimizer(*recorder_.journal());
   // An optimizer makes its state in its first step.
   if (census_after_step_.exchange(false) || std::has_single_bit(ended)) {
-    request_census(Reach::kKnown);
+    request_census(Occasion::kRoutine);
   }
 }
 

@@ -148,8 +148,8 @@ const TensorImpl* TensorReader::if_plain(const TensorImpl* tensor) const {
 
 const TensorImpl* TensorReader::unwrap(const python::Object* object) {
   if (object == nullptr || !is_ready() ||
-      !(python::has_base_named(object, "TensorBase") ||
-        python::has_base_named(object, "_TensorBase"))) {
+      !(python::has_base_named(object, "torch._C.TensorBase") ||
+        python::has_base_named(object, "torch._C._TensorBase"))) {
     return nullptr;
   }
   // Older versions put a flag before the pointer.

@@ -115,7 +115,7 @@ std::string coverage(const Coverage& seen, bool simulated) {
       seen.shape && seen.layer
           ? fmt::format("{:.0f}% of tensor bytes have a shape, {:.0f}% a layer or line.",
                         std::floor(*seen.shape * 100), std::floor(*seen.layer * 100))
-          : "Driver blocks only, with no tensors.";
+          : "No live tensors were recorded.";
   if (simulated) text += " The GPU was simulated.";
   for (const std::string& gap : seen.missing) text += " Missing: " + gap + ".";
   return paragraph("COVERAGE", text);

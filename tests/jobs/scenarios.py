@@ -1,7 +1,9 @@
 """scenarios.py NAME: small jobs. A comment such as `# @name` marks a line that a test expects."""
 
+import atexit
 import contextlib
 import copy
+import ctypes
 import gc
 import io
 import json
@@ -9,7 +11,7 @@ import os
 import signal
 import sys
 import threading
-import time
+
 import weakref
 
 import torch
@@ -262,10 +264,11 @@ def workspace_fallback():
     conv(x)
     facts["workspace"] = torch.cuda.max_memory_allocated() - before - 256 * MIB
     leave_free(128 + 16)
-    conv(x[:8])
+    try:
+        raise KeyError("an unrelated exception is being handled")
+    except KeyError:
+        conv(x[:8])
     facts["caught"] = torch.cuda.memory_stats()["num_ooms"]
-    time.sleep(6)
-    batch()
     raise ValueError("not about memory")
 
 
@@ -333,6 +336,71 @@ def killed():
     facts.update(parameter=bytes_by_layer(model), reserved=torch.cuda.memory_reserved())
     print(json.dumps(facts), flush=True)
     os.kill(os.getpid(), signal.SIGKILL)
+
+
+def in_exit_handler():
+    batch()
+    atexit.register(lambda: trained(Net().cuda(), 1))
+
+
+def beside_a_library_scan():
+    """threadpoolctl holds the loader's lock like this, while it waits for the GIL."""
+    callback = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * 3)(
+        lambda *_: os.sched_yield() or 0
+    )
+    stop = threading.Event()
+
+    def scan():
+        while not stop.wait(0.001):
+            ctypes.CDLL(None).dl_iterate_phdr(callback, None)
+
+    batch(4096)
+    scanner = threading.Thread(target=scan)
+    scanner.start()
+    for _ in range(2000):
+        batch(4096)
+        torch.cuda.empty_cache()
+    stop.set()
+    scanner.join()
+
+
+def during_deep_destruction():
+    """Python puts off destroying what lies deep, so dead modules linger."""
+    for _ in range(3):
+        model = nn.Linear(2, 2)
+        for _ in range(40):
+            model = nn.Sequential(model, nn.ReLU())
+            weakref.finalize(model[1], lambda: nn.Linear(2, 2).cuda())
+        model.cuda()
+        del model
+
+
+def with_namesakes():
+    class Takes(nn.Module):
+        def forward(self, *_):
+            return batch()
+
+    namesakes = [type(name, (float,), {})(1.5) for name in ("TensorBase", "_TensorBase")]
+    Takes()(batch(), *namesakes)
+
+
+def as_a_subreaper():
+    ctypes.CDLL(None).prctl(36, 1, 0, 0, 0)
+    batch()
+    with contextlib.suppress(ChildProcessError):
+        os.wait()
+    overflow()
+
+
+def swapped_head():
+    model = Net().cuda()
+    trained(model, 5)
+    model.heads["main"] = nn.Linear(256, 1 << 16).cuda()
+    model(batch(1 << 16))
+
+
+def compiled():
+    torch.compile(Net().cuda(), backend="eager")(batch(250_000))
 
 
 def observable():
