@@ -33,9 +33,7 @@ def main() -> None:
         return least(mode, figure) - least("bare", figure)
 
     tensors = least("bare", "tensors")
-    print(
-        f"Simulated, bare: {least('bare', 'step') * 1e3:.2f} ms and {tensors:.0f}  tensors a step"
-    )
+    print(f"Simulated, bare: {least('bare', 'step') * 1e3:.2f} ms and {tensors:.0f} tensors a step")
     for mode in modes[1:]:
         mapped = added(mode, "RssFile") + added(mode, "RssShmem")
         print(

@@ -24,6 +24,13 @@ std::vector<Part> parts_of(std::string_view layer) {
     parts.push_back({part.substr(0, stem), part.substr(stem)});
     start += part.size() + 1;
   }
+  // Where a name has an index, the digits of `conv1` and `conv2` tell different parts of a block.
+  const auto is_index = [](const Part& part) { return part.stem.empty() && !part.number.empty(); };
+  if (std::any_of(parts.begin(), parts.end(), is_index)) {
+    for (Part& part : parts) {
+      if (!is_index(part)) part = {{part.stem.data(), part.stem.size() + part.number.size()}, {}};
+    }
+  }
   return parts;
 }
 

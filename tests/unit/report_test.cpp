@@ -50,6 +50,12 @@ TEST(Folding, NamesExactlyTheLayersItHolds) {
   EXPECT_EQ(folded({0, 2, 5, 9, 20}), "h.[5 of 0-20].fc1");
 }
 
+TEST(Folding, KeepsTheNumberedPartsOfABlockApart) {
+  EXPECT_EQ(pattern_of("res.0.conv1"), pattern_of("res.1.conv1"));
+  EXPECT_NE(pattern_of("res.0.conv1"), pattern_of("res.0.conv2"));
+  EXPECT_EQ(folded_name({"conv1", "conv2"}), "conv[1-2]");
+}
+
 TEST(Ranking, LeavesAFewLayersAsTheyAre) {
   const std::vector allocations{in_layer("h.0", 10), in_layer("h.1", 10)};
   EXPECT_EQ(rank_by_layer(allocations, 6).size(), 2U);
