@@ -15,6 +15,7 @@ struct Retry {
   uint64_t oom_clock = 0;
   uint64_t bytes = 0;         // only a success of this size undoes it; zero for any size
   python::Position python{};  // of the operator, if it is a convolution that tries its plans
+  uint32_t waits = 0;         // for that operator to return
 };
 
 // What the thread is doing, as opposed to what it has cached.

@@ -70,6 +70,10 @@ struct Position {
     return frame ? Position{frame, frame.code(), frame.instruction()} : Position{};
   }
 
+  bool is_at(Frame other) const {
+    return frame == other && code == other.code() && instruction == other.instruction();
+  }
+
   // Whether this is the same call as `earlier`, or the instruction after it.
   bool is_just_after(const Position& earlier) const {
     constexpr int kLongestCall = 12;  // in bytes, with its inline cache

@@ -55,6 +55,13 @@ int Adapter::run_pending_call(void* /*unused*/) {
 void Adapter::judge_plan_trial() {
   Retry& retry = ThreadState::get().activity.retry;
   if (!retry.python.frame) return;
+  // An observer of OOMs runs Python while the operator is still trying, so ask again later.
+  if (const python::Frame now = python::Frame::innermost();
+      now && has_caller(now, [&](python::Frame frame) { return retry.python.is_at(frame); })) {
+    constexpr uint32_t kMostWaits = 1'000'000;  // about a second
+    if (++retry.waits < kMostWaits) request_census(Occasion::kNone);
+    return;
+  }
   const Recorder::Locked journal = recorder_.journal();
   journal::Oom* oom = journal->find_oom(retry.oom_clock);
   if (oom != nullptr && !python::Position::now().is_just_after(retry.python)) oom->reached_user = 1;
