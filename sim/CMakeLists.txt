@@ -28,7 +28,8 @@ string(APPEND allocating "|IpcOpenMem|GetMappedBuffer|GetMappedMipmapped|GraphAd
 generate_stubs(driver_stubs.cpp HEADERS cuda.h PREFIX "cu[A-Z]" REFUSE ${allocating}
                DEFINE __CUDA_API_VERSION_INTERNAL TABLE)
 add_stand_in(sim_driver libcuda.so.1 driver/card.cpp driver/devices.cpp driver/errors.cpp
-             driver/kernels.cpp driver/lookup.cpp driver/memory.cpp driver_stubs.cpp)
+             driver/kernels.cpp driver/lookup.cpp driver/memory.cpp driver/modules.cpp driver/pools.cpp
+             driver/streams.cpp driver/virtual_memory.cpp driver_stubs.cpp)
 export_only(sim_driver "" "cu*")
 link_as(libcuda.so libcuda.so.1)
 
@@ -58,5 +59,18 @@ generate_stubs(library_stubs.cpp HEADERS cublas_v2.h cublasLt.h cudnn.h PREFIX "
                EXTRA cudnnSetRNNDescriptor_v6 cudnnGetRNNParamsSize
                REFUSE "RNNDescriptor_v6|RNNParamsSize")
 add_stand_in(sim_libraries libwhyoom-sim-libraries.so libraries/cublas.cpp libraries/cudnn_graph.cpp
-             libraries/cudnn_layers.cpp libraries/cudnn_legacy.cpp library_stubs.cpp)
-export_only(sim_libraries "" "cublas*; cudnn*")
+             libraries/cudnn_layers.cpp libraries/cudnn_legacy.cpp libraries/device_file.cpp
+             libraries/dlopen.S
+             libraries/opening.cpp library_stubs.cpp)
+export_only(sim_libraries "" "cublas*; cudnn*; dlopen; stat64; __xstat64; statx")
+
+# TensorFlow and XLA look each function up on a library's handle, which skips the shadows.
+# libraries/opening.cpp gives them one of these instead.
+foreach(major 8 9)
+  add_stand_in(sim_opened${major} libwhyoom-sim-opened-${major}.so libraries/opened.cpp)
+  target_compile_definitions(sim_opened${major} PRIVATE SIM_CUDNN_MAJOR=${major})
+  target_link_options(sim_opened${major} PRIVATE LINKER:--no-as-needed)
+  target_link_libraries(sim_opened${major} PRIVATE sim_libraries)
+  set_target_properties(sim_opened${major} PROPERTIES SKIP_BUILD_RPATH ON)
+  export_only(sim_opened${major} "" "cu*")
+endforeach()

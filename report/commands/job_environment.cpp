@@ -55,6 +55,8 @@ void simulate(const RunOptions& options, const std::string& size, const fs::path
   for (const char* library : kSimulatorLibraries) preload(folder / library, Side::kBack);
   add_to_list("LD_LIBRARY_PATH", folder, Side::kFront);  // for dlopen("libcudart.so")
   setenv("WHYOOM_SIM_BYTES", std::to_string(bytes).c_str(), 1);
+  // JAX would ask NVIDIA's own libraries for their versions, and some answer only on a real driver.
+  setenv("JAX_SKIP_CUDA_CONSTRAINTS_CHECK", "1", 1);
   if (options.devices) setenv("WHYOOM_SIM_DEVICES", std::to_string(*options.devices).c_str(), 1);
   log_warning(fmt::format(
       "the {} GPU is simulated and computes nothing: the job's results are meaningless.",

@@ -25,8 +25,10 @@ class Machine {
   static constexpr int kHost = -1;  // the "device" of pinned host memory
 
   struct Region {
+    uintptr_t start;
     uint64_t bytes;
     int device;
+    bool is_mapping;  // of virtual memory, whose bytes and addresses are accounted for elsewhere
   };
 
   static Machine& get();
@@ -42,6 +44,12 @@ class Machine {
   bool release(void* address);
   void release_all(int device);
   std::optional<Region> region_at(const void* address);
+
+  // For virtual memory, which takes capacity and addresses separately.
+  bool take(int device, uint64_t bytes);
+  void give_back(int device, uint64_t bytes);
+  void add_mapping(uintptr_t start, uint64_t bytes, int device);
+  void remove_mapping(uintptr_t start);
 
  private:
   Machine();

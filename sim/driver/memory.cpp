@@ -1,6 +1,7 @@
 // The driver's allocations, copies and fills.
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <cstring>
 
 #include "sim/driver/card.h"
@@ -82,6 +83,14 @@ CUresult cuPointerGetAttribute(void* value, CUpointer_attribute attribute, CUdev
   }
 }
 
+CUresult cuMemGetAddressRange(CUdeviceptr* start, size_t* bytes, CUdeviceptr address) {
+  const auto region = Machine::get().region_at(pointer(address));
+  if (!region) return CUDA_ERROR_INVALID_VALUE;
+  if (start != nullptr) *start = region->start;
+  if (bytes != nullptr) *bytes = region->bytes;
+  return CUDA_SUCCESS;
+}
+
 CUresult cuMemcpy(CUdeviceptr to, CUdeviceptr from, size_t bytes) {
   return copy(pointer(to), pointer(from), bytes);
 }
@@ -106,6 +115,40 @@ CUresult cuMemsetD8(CUdeviceptr address, unsigned char value, size_t bytes) {
   madvise(pointer(first_page), last_page - first_page, MADV_DONTNEED);
   std::memset(pointer(last_page), 0, address + bytes - last_page);
   return CUDA_SUCCESS;
+}
+
+CUresult cuMemsetD32(CUdeviceptr address, unsigned value, size_t count) {
+  if (value == 0) return cuMemsetD8(address, 0, count * sizeof value);
+  if (count * sizeof value <= kLargestDeviceCopy) {
+    std::fill_n(static_cast<unsigned*>(pointer(address)), count, value);
+  }
+  return CUDA_SUCCESS;
+}
+
+// Streams do their work at once.
+CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream /*stream*/) {
+  return cuMemcpy(to, from, bytes);
+}
+
+CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream /*stream*/) {
+  return cuMemcpy(to, from, bytes);
+}
+
+CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t bytes, CUstream /*stream*/) {
+  return cuMemcpyHtoD(to, from, bytes);
+}
+
+CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, size_t bytes, CUstream /*stream*/) {
+  return cuMemcpyDtoH(to, from, bytes);
+}
+
+CUresult cuMemsetD8Async(CUdeviceptr address, unsigned char value, size_t bytes,
+                         CUstream /*stream*/) {
+  return cuMemsetD8(address, value, bytes);
+}
+
+CUresult cuMemsetD32Async(CUdeviceptr address, unsigned value, size_t count, CUstream /*stream*/) {
+  return cuMemsetD32(address, value, count);
 }
 
 }  // extern "C"

@@ -1,0 +1,37 @@
+// Hands TensorFlow and XLA a stand-in when they open one of NVIDIA's libraries, so that they run
+// whether or not the real one is installed. Any other dlopen passes through unchanged.
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <string_view>
+
+namespace {
+
+constexpr std::string_view kLibraries[] = {"libcublas.so",  "libcublasLt.so", "libcudnn.so",
+                                           "libcufft.so",   "libcurand.so",   "libcusolver.so",
+                                           "libcusparse.so"};
+constexpr std::string_view kCallers[] = {"/libtensorflow_", "/_pywrap_tensorflow_internal",
+                                         "/xla_cuda_plugin.so", "/jax_cuda"};
+
+bool is_redirected(std::string_view file, const void* caller) {
+  Dl_info from{};
+  return std::ranges::any_of(kLibraries, [&](auto name) { return file.starts_with(name); }) &&
+         dladdr(caller, &from) != 0 && std::ranges::any_of(kCallers, [&](auto name) {
+           return std::string_view(from.dli_fname).find(name) != std::string_view::npos;
+         });
+}
+
+}  // namespace
+
+struct Choice {
+  const char* file;
+  void* dlopen;
+};
+
+// Tells dlopen.S what to open, and where to jump.
+extern "C" Choice whyoom_sim_choose_library(const char* file, const void* caller) {
+  static void* const next = dlsym(RTLD_NEXT, "dlopen");
+  if (file == nullptr || !is_redirected(file, caller)) return {file, next};
+  const bool is_old = std::string_view(file) == "libcudnn.so.8";
+  return {is_old ? "libwhyoom-sim-opened-8.so" : "libwhyoom-sim-opened-9.so", next};
+}
