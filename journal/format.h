@@ -2,6 +2,7 @@
 // docs/recording.md explains it. A change to any layout here is a new kVersion.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
@@ -13,11 +14,15 @@ constexpr std::string_view kMagic = "\x89whyoom\n";
 constexpr std::string_view kExtension = ".rec";
 constexpr uint32_t kVersion = 1;
 
-constexpr size_t kHeaderBytes = 16 << 10;
+constexpr size_t kHeaderBytes = 32 << 10;
 constexpr size_t kMaxFileBytes = size_t{1} << 30;
 constexpr size_t kMaxEntryBytes = 4096;
 constexpr size_t kMaxStackDepth = 1024;
-constexpr int kMaxDevices = 32;
+constexpr size_t kMaxListed = 512;  // values of a program, or requests that fail with one OOM
+constexpr int kMaxGpus = 32;
+constexpr int kHostDevice = kMaxGpus;  // stands for the pools in host memory
+constexpr int kMaxDevices = kMaxGpus + 1;
+constexpr int kMaxPools = 8;  // on one device
 constexpr int kFirstOoms = 4;
 constexpr int kLastOoms = 4;
 constexpr int kOomSlots = kFirstOoms + kLastOoms + 1;  // one more, for a failure under retry
@@ -57,6 +62,8 @@ enum class Role : uint8_t {
 
 enum class Phase : uint8_t { kNone, kForward, kBackward, kOptimizer };
 
+enum class Framework : uint32_t { kNone, kPyTorch, kTensorFlow, kJax };
+
 enum class End : uint32_t { kNone, kExited, kSignal, kReplaced };
 
 // What the recorder could not see: bit numbers in Header::gaps.
@@ -71,9 +78,16 @@ enum class Gap : uint8_t {
   kTensorLayout,
   kShapesUnseen,
   kCompiledCode,
+  kTooManyPools,
+  kTensorFlowUnseen,
+  kTensorFlowFacts,
+  kTensorFlowLines,
+  kProgramUnread,
+  kJaxUnseen,
 };
 
-enum class ShapeForm : uint8_t { kNone, kPacked, kInterned };
+// A buffer that holds a compiled program's temporaries has that program in the place of a shape.
+enum class ShapeForm : uint8_t { kNone, kPacked, kInterned, kProgram };
 
 // What an allocation is, and where it came from.
 struct Tag {
@@ -85,7 +99,7 @@ struct Tag {
   uint8_t layer_missed;  // its layer is not known, or is only known to lie inside `layer`
   ShapeForm shape_form;
   uint8_t shape_bytes;
-  uint8_t shape[20];  // the dimensions as varints, or the Id of a text that holds those
+  uint8_t shape[20];  // the dimensions as varints, or the Id of a text of those or of a Program
 };
 static_assert(sizeof(Tag) == 40);
 
@@ -98,7 +112,8 @@ struct Slot {
   uint32_t step;
   Kind kind;
   uint8_t device;
-  uint16_t unused;
+  uint8_t pool;
+  uint8_t unused;
   Tag tag;
 
   bool live_at(uint64_t clock) const {
@@ -107,42 +122,63 @@ struct Slot {
 };
 static_assert(sizeof(Slot) == 80);
 
-// A device's totals at one clock value. Any of the sizes may be kUnknown.
+// A framework's own figures for one of its pools. Either may be kUnknown.
+struct PoolBytes {
+  uint64_t reserved;
+  uint64_t used;
+};
+
+struct Pool {
+  Framework framework;  // none: the row is empty
+  Id name;
+  uint64_t limit;
+};
+
+// A device's totals at one clock value.
 struct Moment {
   uint64_t clock;
-  uint64_t free;          // from the driver
-  uint64_t pool_bytes;    // from the framework
-  uint64_t pool_tensors;  // from the framework
-  uint32_t step;          // zero: the job has no steps
+  uint64_t free;  // from the driver; may be kUnknown
+  std::array<PoolBytes, kMaxPools> pool_bytes;
+  uint32_t step;  // zero: the job has no steps
   uint32_t device;
 };
-static_assert(sizeof(Moment) == 40);
+static_assert(sizeof(Moment) == 152);
 
 struct Device {
   uint32_t used;
   uint32_t current_peak;  // the other is being written
   uint64_t capacity;
   uint64_t free;
-  uint64_t pool_bytes;
-  uint64_t pool_tensors;
+  std::array<PoolBytes, kMaxPools> pool_bytes;
+  Pool pools[kMaxPools];
   Moment peaks[2];
   uint8_t uuid[16];
   char name[96];
 };
-static_assert(sizeof(Device) == 232);
+static_assert(sizeof(Device) == 696);
+
+// What was asked for and refused.
+struct Request {
+  uint64_t bytes = kUnknown;
+  Tag tag{};
+  Id node = 0;  // its name in a graph
+  Phase phase = Phase::kNone;
+  uint8_t is_approximate = 0;  // the size was read from a rounded figure
+  uint8_t unused[2]{};
+};
+static_assert(sizeof(Request) == 56);
 
 struct Oom {
   uint64_t clock;  // zero: the slot is empty
   Moment moment;
-  uint64_t bytes;
+  Request request;
   uint64_t unix_nanoseconds;
   uint64_t allocations_before;
-  Tag tag;
-  Phase phase;
+  Id others;             // the latest OtherRequest
   uint8_t reached_user;  // not one that the framework is expected to catch itself
-  uint8_t unused[6];
+  uint8_t unused[3];
 };
-static_assert(sizeof(Oom) == 120);
+static_assert(sizeof(Oom) == 240);
 
 // Tells a process from a later one with its pid, and from one on another machine.
 struct Identity {
@@ -195,7 +231,7 @@ struct Header {
     return last;
   }
 };
-static_assert(sizeof(Header) == 13344 && sizeof(Header) <= kHeaderBytes);
+static_assert(sizeof(Header) == 29968 && sizeof(Header) <= kHeaderBytes);
 
 enum class ChunkKind : uint32_t { kSlots = 1, kEntries };
 
@@ -204,7 +240,17 @@ struct ChunkHeader {
   uint32_t bytes;  // including this header
 };
 
-enum class EntryKind : uint16_t { kText = 1, kPythonFrame, kNativeFrame, kBinary, kModel, kLayer };
+enum class EntryKind : uint16_t {
+  kText = 1,
+  kPythonFrame,
+  kNativeFrame,
+  kBinary,
+  kModel,
+  kLayer,
+  kOtherRequest,
+  kProgram,
+  kValue
+};
 
 struct EntryHeader {
   EntryKind kind;
@@ -243,6 +289,30 @@ struct Layer {
   static constexpr EntryKind kKind = EntryKind::kLayer;
   Id model;
   Id name;
+};
+
+// A further request that failed in the same run of a graph as an OOM.
+struct OtherRequest {
+  static constexpr EntryKind kKind = EntryKind::kOtherRequest;
+  Id earlier;
+  uint32_t unused;
+  Request request;
+};
+
+struct Program {
+  static constexpr EntryKind kKind = EntryKind::kProgram;
+  Id name;
+  Id values;  // the last of them
+  uint64_t temporary_bytes;
+};
+
+// Equal values that a program holds where it holds the most.
+struct Value {
+  static constexpr EntryKind kKind = EntryKind::kValue;
+  Id earlier;
+  uint32_t count;
+  uint64_t bytes;  // of all of them
+  Tag tag;
 };
 
 }  // namespace whyoom::journal

@@ -11,8 +11,6 @@
 namespace whyoom::journal {
 namespace {
 
-// No card is this large. The bound keeps every sum of sizes from overflowing.
-constexpr uint64_t kMaxAllocationBytes = uint64_t{1} << 48;
 constexpr uint64_t kMaxTotalBytes = uint64_t{1} << 60;
 
 void check_signature(std::string_view start) {
@@ -54,8 +52,10 @@ void forget_if_absurd(uint64_t& bytes) {
 template <typename Totals>
 void check_totals(Totals& totals) {
   forget_if_absurd(totals.free);
-  forget_if_absurd(totals.pool_bytes);
-  forget_if_absurd(totals.pool_tensors);
+  for (PoolBytes& pool : totals.pool_bytes) {
+    forget_if_absurd(pool.reserved);
+    forget_if_absurd(pool.used);
+  }
 }
 
 }  // namespace
@@ -100,6 +100,7 @@ void Reader::read_header() {
     }
     device.current_peak &= 1;
     forget_if_absurd(device.capacity);
+    for (Pool& pool : device.pools) forget_if_absurd(pool.limit);
     check_totals(device);
     check_totals(device.peaks[device.current_peak]);
   }
@@ -122,7 +123,7 @@ void Reader::read_chunks() {
   }
   uint64_t total = 0;
   const size_t dropped = std::erase_if(slots_, [&](const Slot& slot) {
-    return slot.device >= kMaxDevices || slot.kind > Kind::kUndecided ||
+    return slot.device >= kMaxDevices || slot.pool >= kMaxPools || slot.kind > Kind::kUndecided ||
            slot.bytes > kMaxAllocationBytes || total > kMaxTotalBytes || (total += slot.bytes) == 0;
   });
   if (dropped > 0 && damage_.empty()) {
@@ -148,6 +149,12 @@ std::optional<std::string_view> Reader::payload(Id id, EntryKind kind) const {
     return std::nullopt;
   }
   return std::string_view(contents_).substr(id + sizeof head, head.bytes);
+}
+
+Id Reader::program(const Tag& tag) {
+  Id id = 0;
+  if (tag.shape_form == ShapeForm::kProgram) std::memcpy(&id, tag.shape, sizeof id);
+  return id;
 }
 
 std::optional<std::vector<int64_t>> Reader::shape(const Tag& tag) const {

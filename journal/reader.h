@@ -16,6 +16,9 @@ struct Unreadable : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+// No card is this large. The bound keeps every sum of sizes from overflowing.
+constexpr uint64_t kMaxAllocationBytes = uint64_t{1} << 48;
+
 class Reader {
  public:
   // Takes a copy of the file as it is now. Throws Unreadable.
@@ -29,6 +32,7 @@ class Reader {
 
   std::optional<std::string_view> text(Id id) const { return payload(id, EntryKind::kText); }
   std::optional<std::vector<int64_t>> shape(const Tag& tag) const;
+  static Id program(const Tag& tag);  // zero if it has none
 
   template <typename Entry>
   std::optional<Entry> entry(Id id) const {
@@ -37,6 +41,17 @@ class Reader {
     Entry entry{};
     std::memcpy(&entry, bytes->data(), sizeof entry);
     return entry;
+  }
+
+  // The entries that are linked back from `last`, oldest first.
+  template <typename Entry>
+  std::vector<Entry> list(Id last) const {
+    std::vector<Entry> entries;
+    while (const auto found = entries.size() < kMaxListed ? entry<Entry>(last) : std::nullopt) {
+      entries.push_back(*found);
+      last = found->earlier < last ? found->earlier : 0;
+    }
+    return {entries.rbegin(), entries.rend()};
   }
 
  private:

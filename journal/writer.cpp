@@ -104,10 +104,29 @@ void Writer::set_shape(Tag& tag, std::span<const int64_t> shape) {
   tag.shape_form = id != 0 ? ShapeForm::kInterned : ShapeForm::kNone;
 }
 
+void Writer::set_program(Tag& tag, Id program) {
+  std::memcpy(tag.shape, &program, sizeof program);
+  tag.shape_form = program != 0 ? ShapeForm::kProgram : ShapeForm::kNone;
+}
+
+std::optional<uint8_t> Writer::add_pool(int device, Framework framework, std::string_view name) {
+  Device& row = this->device(device);
+  for (uint8_t index = 0; index < kMaxPools; ++index) {
+    Pool& pool = row.pools[index];
+    if (pool.framework != Framework::kNone) continue;
+    pool = {Framework::kNone, name.empty() ? 0 : text(name), kUnknown};
+    publish(pool.framework, framework);
+    return index;
+  }
+  note(Gap::kTooManyPools);
+  return std::nullopt;
+}
+
 Device& Writer::device(int index) {
   Device& device = header_->devices[index];
   if (device.used == 0) {
-    device.capacity = device.free = device.pool_bytes = device.pool_tensors = kUnknown;
+    device.capacity = device.free = kUnknown;
+    device.pool_bytes.fill({kUnknown, kUnknown});
     publish(device.used, 1U);
   }
   return device;
@@ -160,8 +179,7 @@ Slot* Writer::take_slot() {
 Moment Writer::keep_moment(int device) {
   totals_[device].newest_kept_clock = clock_;
   const Device& now = this->device(device);
-  return {clock_,           now.free,      now.pool_bytes,
-          now.pool_tensors, header_->step, static_cast<uint32_t>(device)};
+  return {clock_, now.free, now.pool_bytes, header_->step, static_cast<uint32_t>(device)};
 }
 
 bool Writer::would_peak(int device, uint64_t bytes) const {
@@ -180,7 +198,8 @@ void Writer::count(const Slot& slot) {
   publish(device.current_peak, spare);
 }
 
-Slot* Writer::add(Kind kind, int device, uint64_t address, uint64_t bytes, const Tag& tag) {
+Slot* Writer::add(Kind kind, int device, uint64_t address, uint64_t bytes, const Tag& tag,
+                  uint8_t pool) {
   FlatMap<Slot*>& index = index_of(kind);
   if (Slot* stale = find(index, address)) remove(*stale);
   this->device(device);
@@ -192,7 +211,7 @@ Slot* Writer::add(Kind kind, int device, uint64_t address, uint64_t bytes, const
     recycle(*slot);
     return nullptr;
   }
-  *slot = {0, 0, address, bytes, header_->step, kind, static_cast<uint8_t>(device), 0, tag};
+  *slot = {0, 0, address, bytes, header_->step, kind, static_cast<uint8_t>(device), pool, 0, tag};
   publish(slot->born, tick());
   count(*slot);
   return slot;
@@ -223,8 +242,7 @@ Oom& Writer::vacant_oom() {
   return *by_age[by_age[0]->clock == 0 ? 0 : kFirstOoms];
 }
 
-uint64_t Writer::add_oom(int device, uint64_t bytes, const Tag& tag, Phase phase,
-                         bool reached_user) {
+uint64_t Writer::add_oom(int device, const Request& request, bool reached_user) {
   Oom& oom = vacant_oom();
   publish(oom.clock, uint64_t{0});
   std::atomic_signal_fence(std::memory_order_seq_cst);
@@ -232,11 +250,10 @@ uint64_t Writer::add_oom(int device, uint64_t bytes, const Tag& tag, Phase phase
   const std::chrono::nanoseconds now = std::chrono::system_clock::now().time_since_epoch();
   oom = {0,
          keep_moment(device),
-         bytes,
+         request,
          static_cast<uint64_t>(now.count()),
          header_->allocations,
-         tag,
-         phase,
+         0,
          static_cast<uint8_t>(reached_user),
          {}};
   ++header_->oom_count;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <array>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -35,12 +36,16 @@ class Writer {
   std::string_view text_of(Id id) const;  // empty for zero
 
   void set_shape(Tag& tag, std::span<const int64_t> shape);
+  static void set_program(Tag& tag, Id program);
 
   // Marks the device as used, with every figure unknown, the first time.
   Device& device(int index);
+  // The pool's place in its device, or nothing if the device has too many.
+  std::optional<uint8_t> add_pool(int device, Framework framework, std::string_view name);
 
   // Null when there is no room. An allocation still listed at the address is taken as freed.
-  Slot* add(Kind kind, int device, uint64_t address, uint64_t bytes, const Tag& tag);
+  Slot* add(Kind kind, int device, uint64_t address, uint64_t bytes, const Tag& tag,
+            uint8_t pool = 0);
   Slot* find_tensor(uint64_t address) { return find(tensors_, address); }
   Slot* find_block(uint64_t address) { return find(blocks_, address); }
   void decide(Slot& undecided, Kind kind);
@@ -49,7 +54,7 @@ class Writer {
   bool would_peak(int device, uint64_t bytes) const;
 
   // Keeps the device's present state with the failure. Returns the failure's clock.
-  uint64_t add_oom(int device, uint64_t bytes, const Tag& tag, Phase phase, bool reached_user);
+  uint64_t add_oom(int device, const Request& request, bool reached_user);
   Oom* find_oom(uint64_t clock);
   void retract(Oom& oom);
 

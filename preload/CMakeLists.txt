@@ -1,11 +1,17 @@
 add_library(whyoom SHARED
   blocks.cpp driver.cpp ending.cpp linker.cpp loaded_objects.cpp message.cpp native_stack.cpp
-  private_heap.cpp recorder.cpp scope.S scope.cpp thread_state.cpp watcher.cpp
+  pool.cpp private_heap.cpp recorder.cpp scope.S scope.cpp steps.cpp thread_state.cpp watcher.cpp
   hooks/cuda.cpp hooks/dlsym.S hooks/dlsym.cpp hooks/process.cpp
+  jax/adapter.cpp jax/hooks.cpp jax/pjrt.cpp jax/values.cpp
   python/api.cpp python/frame.cpp python/stack.cpp
+  tensorflow/adapter.cpp tensorflow/building.cpp tensorflow/calls.cpp tensorflow/failures.cpp tensorflow/graphs.cpp
+  tensorflow/hooks.cpp tensorflow/library.cpp tensorflow/marks.cpp tensorflow/names.cpp
+  tensorflow/observer.cpp tensorflow/pools.cpp tensorflow/programs.cpp tensorflow/progress.cpp
+  tensorflow/sites.cpp tensorflow/variables.cpp
   torch/adapter.cpp torch/autograd.cpp torch/census.cpp torch/context.cpp torch/hooks.cpp
   torch/marks.cpp torch/modules.cpp torch/operators.cpp torch/progress.cpp
-  torch/steps.cpp torch/tensors.cpp)
+  torch/tensors.cpp
+  xla/module.cpp xla/peak.cpp xla/program.cpp xla/refusal.cpp)
 
 # The job's exceptions pass through our frames, and its unwinder must find no handler of our
 # private C++ runtime there. scope.S does the only clean-up that is needed.

@@ -1,8 +1,10 @@
 #include "preload/blocks.h"
 
 #include "preload/driver.h"
+#include "preload/jax/hooks.h"
 #include "preload/message.h"
 #include "preload/native_stack.h"
+#include "preload/tensorflow/adapter.h"
 #include "preload/thread_state.h"
 #include "preload/torch/adapter.h"
 
@@ -28,6 +30,8 @@ std::optional<Request> describe_request(Recorder& recorder, ThreadState& thread)
   if (!recorder.use_device(request.device)) return std::nullopt;
 
   const NativeStack stack(thread.objects);
+  if (jax::owns_block(recorder, stack)) return std::nullopt;
+  if (tensorflow::is_library(stack.caller())) tensorflow::Adapter::note_stray_block(recorder);
   request.by_pool = stack.passes_through(torch::kPoolLibrary);
   if (request.by_pool || stack.passes_through(torch::kKernelLibrary)) {
     torch::Adapter::start(recorder, thread);
@@ -49,15 +53,18 @@ uint64_t measure_free(int device, bool at_peak) {
 
 }  // namespace
 
-void decide_block(journal::Writer& journal, Activity& activity, uint64_t tensor_address) {
+void decide_block(journal::Writer& journal, Activity& activity, uint64_t tensor_address,
+                  uint8_t pool) {
   if (activity.undecided_block == 0) return;
   journal::Slot* block = journal.find_block(std::exchange(activity.undecided_block, 0));
   if (block == nullptr || block->kind != Kind::kUndecided) return;
   const bool holds_tensor = tensor_address - block->address < block->bytes;
+  block->pool = pool;
   journal.decide(*block, holds_tensor ? Kind::kPoolBlock : Kind::kBlock);
 }
 
 void block_allocated(uint64_t address, uint64_t bytes) {
+  if (find_scope<PoolScope>() != nullptr) return;
   const KeepErrno keep_errno;
   Recorder* recorder = Recorder::start();
   if (recorder == nullptr) return;
@@ -77,6 +84,7 @@ void block_allocated(uint64_t address, uint64_t bytes) {
 }
 
 void block_refused(uint64_t bytes) {
+  if (find_scope<PoolScope>() != nullptr) return;
   const KeepErrno keep_errno;
   Recorder* recorder = Recorder::start();
   if (recorder == nullptr) return;
@@ -92,8 +100,8 @@ void block_refused(uint64_t bytes) {
   const bool is_final = !request->by_pool || thread.activity.retry.bytes == bytes;
   settle_retry(*journal, thread.activity.retry, bytes);
   journal->device(request->device).free = free;
-  const uint64_t clock =
-      journal->add_oom(request->device, bytes, request->tag, request->phase, is_final);
+  const uint64_t clock = journal->add_oom(
+      request->device, {.bytes = bytes, .tag = request->tag, .phase = request->phase}, is_final);
   if (request->by_pool) thread.activity.retry = {clock, bytes};
 }
 
@@ -116,15 +124,17 @@ void block_freed(const journal::Slot& block, bool succeeded) {
   Recorder* recorder = Recorder::active();
   if (recorder == nullptr) return;
   if (!succeeded) {
-    recorder->journal()->add(block.kind, block.device, block.address, block.bytes, block.tag);
+    recorder->journal()->add(block.kind, block.device, block.address, block.bytes, block.tag,
+                             block.pool);
     return;
   }
   const uint64_t free = measure_free(block.device, /*at_peak=*/false);
   const Recorder::Locked journal = recorder->journal();
   journal::Device& device = journal->device(block.device);
   device.free = free;
-  if (block.kind == Kind::kPoolBlock && device.pool_bytes != journal::kUnknown) {
-    device.pool_bytes -= std::min(block.bytes, device.pool_bytes);
+  uint64_t& reserved = device.pool_bytes[block.pool].reserved;
+  if (block.kind == Kind::kPoolBlock && reserved != journal::kUnknown) {
+    reserved -= std::min(block.bytes, reserved);
   }
 }
 

@@ -34,8 +34,14 @@ constinit Function<uint8_t*, int> instance_uuid{"cuDeviceGetUuid_v2"};
 constinit Function<uint8_t*, int> card_uuid{"cuDeviceGetUuid"};
 constinit Function<uint64_t*, int> total_memory{"cuDeviceTotalMem_v2"};
 
-bool measure(int device, uint64_t& free, uint64_t& total) {
-  if (current_device() != device) return false;
+constinit Function<int*, int, uint64_t> pointer_attribute{"cuPointerGetAttribute"};
+constinit Function<int, unsigned*, int*> primary_state{"cuDevicePrimaryCtxGetState"};
+constinit Function<void**, int> retain_primary{"cuDevicePrimaryCtxRetain"};
+constinit Function<int> release_primary{"cuDevicePrimaryCtxRelease_v2"};
+constinit Function<void*> push_context{"cuCtxPushCurrent_v2"};
+constinit Function<void**> pop_context{"cuCtxPopCurrent_v2"};
+
+bool measure_current(uint64_t& free, uint64_t& total) {
   // In any stricter mode, the query might spoil a graph capture that is under way.
   constexpr int kRelaxed = 2;
   int mode = kRelaxed;
@@ -45,11 +51,34 @@ bool measure(int device, uint64_t& free, uint64_t& total) {
   return measured;
 }
 
+// XLA's threads have no context between its calls to the driver, so one is borrowed.
+bool measure(int device, uint64_t& free, uint64_t& total) {
+  if (current_device() == device) return measure_current(free, total);
+  unsigned flags = 0;
+  int is_active = 0;
+  void* context = nullptr;
+  if (!primary_state(device, &flags, &is_active) || is_active == 0 ||
+      !retain_primary(&context, device)) {
+    return false;
+  }
+  const bool pushed = push_context(context);
+  const bool measured = pushed && measure_current(free, total);
+  if (pushed) pop_context(&context);
+  release_primary(device);
+  return measured;
+}
+
 }  // namespace
 
 std::optional<int> current_device() {
   int device = 0;
   return context_device(&device) ? std::optional(device) : std::nullopt;
+}
+
+std::optional<int> device_of(uint64_t address) {
+  constexpr int kDeviceOrdinal = 9;
+  int device = 0;
+  return pointer_attribute(&device, kDeviceOrdinal, address) ? std::optional(device) : std::nullopt;
 }
 
 uint64_t free_bytes(int device) {

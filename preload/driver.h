@@ -11,7 +11,10 @@ namespace whyoom::driver {
 // The device of the calling thread's context, if it has one.
 std::optional<int> current_device();
 
-// kUnknown unless the device is the calling thread's.
+// The device that this memory is on.
+std::optional<int> device_of(uint64_t address);
+
+// kUnknown unless the device is the calling thread's, or its primary context exists already.
 uint64_t free_bytes(int device);
 
 // Fills in the name, UUID and capacity.

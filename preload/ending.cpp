@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <cinttypes>
+#include <cstdio>
 #include <ctime>
 
 #include "journal/process.h"
@@ -50,9 +51,18 @@ void record_exit(int status) {
   if (header.succeeded()) {
     if (header.keep == 0) unlink(path);
   } else if (oom != nullptr && !header.recovered(*oom)) {
-    say("GPU %u ran out of memory on a request for %" PRIu64
-        " bytes. The whyoom program was not there to say why; run: whyoom report %s",
-        oom->moment.device, oom->bytes, path);
+    // No std::string: this may run in a signal handler.
+    char place[32] = "the host";
+    char size[48] = "";
+    if (oom->moment.device != journal::kHostDevice) {
+      std::snprintf(place, sizeof place, "GPU %u", oom->moment.device);
+    }
+    if (oom->request.bytes != journal::kUnknown) {
+      std::snprintf(size, sizeof size, " on a request for %" PRIu64 " bytes", oom->request.bytes);
+    }
+    say("%s ran out of memory%s. The whyoom program was not there to say why; run: whyoom report "
+        "%s",
+        place, size, path);
   }
 }
 

@@ -3,7 +3,11 @@
 #include <dlfcn.h>
 
 #include <atomic>
+#include <cstdlib>
 #include <vector>
+
+#include "preload/message.h"
+#include "preload/thread_state.h"
 
 namespace whyoom {
 namespace {
@@ -81,6 +85,29 @@ void* next_definition(const char* name, const void* caller, LoadedObjects& objec
     if (void* found = find_other(library, name)) return found;
   }
   return nullptr;
+}
+
+void* definition_for(const char* name, const void* caller) {
+  const KeepErrno keep_errno;
+  ThreadState& thread = ThreadState::get();
+  const auto serial_at = [&](const void* address) {
+    const LoadedObject* object = thread.objects.at(address);
+    return object != nullptr ? object->serial : 0;
+  };
+  const uint64_t key = uint64_t{serial_at(caller)} << 47 ^ reinterpret_cast<uintptr_t>(name);
+  // The library that had the definition may have been unloaded since.
+  if (const Definition* known = thread.definitions.find(key);
+      known != nullptr && serial_at(known->address) == known->serial) {
+    return known->address;
+  }
+  void* address = next_definition(name, caller, thread.objects);
+  if (address != nullptr) thread.definitions.put(key, {address, serial_at(address)});
+  return address;
+}
+
+void fail_as_undefined(const char* name) {
+  say("%s was called, but no library defines it.", name);
+  std::_Exit(127);
 }
 
 }  // namespace whyoom

@@ -22,4 +22,10 @@ void* visible_definition(const char* name, const void* caller, LoadedObjects& ob
 // The same, or else any definition: a tail call hides who the caller was.
 void* next_definition(const char* name, const void* caller, LoadedObjects& objects);
 
+// The same, remembered for each calling library. `name` must be a literal: its address is the key.
+void* definition_for(const char* name, const void* caller);
+
+// Ends the process as the loader would have, had we not defined the symbol.
+[[noreturn]] void fail_as_undefined(const char* name);
+
 }  // namespace whyoom

@@ -33,6 +33,15 @@ bool NativeStack::passes_through(std::string_view library) const {
   });
 }
 
+std::string_view NativeStack::caller() const {
+  for (size_t i = 0; i < size_; ++i) {
+    const LoadedObject* object = objects_.at(frames_[i]);
+    if (object == nullptr) break;
+    if (!object->file_name().starts_with("libcudart")) return object->file_name();
+  }
+  return {};
+}
+
 journal::Id NativeStack::intern(Recorder& recorder, journal::Id outer) const {
   const Recorder::Locked journal = recorder.journal();
   for (size_t i = size_; i-- > 0;) {

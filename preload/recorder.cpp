@@ -166,7 +166,7 @@ void Recorder::join_roll() {
 }
 
 bool Recorder::meet_device(int device) {
-  if (device < 0 || device >= journal::kMaxDevices) {
+  if (device < 0 || device >= journal::kMaxGpus) {
     journal()->note(journal::Gap::kTooManyDevices);
     return false;
   }

@@ -40,7 +40,7 @@ class Recorder {
 
   // False if the journal has no row for such a device.
   bool use_device(int device) {
-    return (device >= 0 && device < journal::kMaxDevices && known_devices_[device]) ||
+    return (device >= 0 && device < journal::kMaxGpus && known_devices_[device]) ||
            meet_device(device);
   }
 
@@ -65,7 +65,7 @@ class Recorder {
 
   std::mutex mutex_;
   journal::Writer writer_;
-  std::array<std::atomic<bool>, journal::kMaxDevices> known_devices_{};
+  std::array<std::atomic<bool>, journal::kMaxGpus> known_devices_{};
   std::atomic<bool> is_watched_ = false;
   std::atomic<int> watcher_ = 0;
   bool said_full_ = false;

@@ -9,7 +9,16 @@ extern "C" void whyoom_call_in_scope(void (*function)(void*), void* argument);
 namespace whyoom {
 
 struct Scope {
-  enum class Kind : uint8_t { kCudaCall, kShape, kStorageResize, kAutogradNode };
+  enum class Kind : uint8_t {
+    kCudaCall,
+    kShape,
+    kStorageResize,
+    kAutogradNode,
+    kPool,
+    kTensorFlowTensor,
+    kTensorFlowKernel,
+    kTensorFlowCall
+  };
   Kind kind;
   std::atomic<int>* open_count = nullptr;  // of such scopes on all threads, if anyone asks
   Scope* outer = nullptr;

@@ -4,6 +4,8 @@
 #include "journal/flat_map.h"
 #include "preload/loaded_objects.h"
 #include "preload/python/stack.h"
+#include "preload/tensorflow/building.h"
+#include "preload/tensorflow/scopes.h"
 #include "preload/torch/autograd.h"
 #include "preload/torch/marks.h"
 #include "preload/torch/operators.h"
@@ -45,6 +47,9 @@ struct ThreadState {
   python::StackReader python{&torch::mark_of};
   torch::OperatorFinder operators;
   journal::FlatMap<journal::Id> node_names;  // by vtable
+  tensorflow::Building tensorflow;
+  journal::FlatMap<tensorflow::KernelKind> kernel_kinds;  // by vtable
+  tensorflow::KernelName last_constant;
   ThreadState* next_spare = nullptr;
 };
 

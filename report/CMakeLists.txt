@@ -1,5 +1,5 @@
 add_library(analyzer STATIC
-  folding.cpp ranking.cpp recording.cpp replay.cpp sizes.cpp stacks.cpp symbols.cpp terminal.cpp user_line.cpp
+  folding.cpp gaps.cpp origins.cpp ranking.cpp recording.cpp replay.cpp sizes.cpp stacks.cpp symbols.cpp terminal.cpp user_line.cpp
   verdict.cpp formats/json.cpp formats/phrases.cpp formats/text.cpp)
 target_link_libraries(analyzer PUBLIC journal_reader logging nlohmann_json::nlohmann_json
                       PRIVATE elfutils)

@@ -14,11 +14,17 @@ struct Part {
   std::string_view number;
 };
 
+// TensorFlow's name scopes have slashes, and may have dots inside a part.
+char separator_of(std::string_view layer) {
+  return layer.find('/') != std::string_view::npos ? '/' : '.';
+}
+
 std::vector<Part> parts_of(std::string_view layer) {
   constexpr size_t kMostDigits = 9;
   std::vector<Part> parts;
   for (size_t start = 0; start <= layer.size();) {
-    const std::string_view part = layer.substr(start, layer.find('.', start) - start);
+    const std::string_view part =
+        layer.substr(start, layer.find(separator_of(layer), start) - start);
     size_t stem = part.find_last_not_of("0123456789") + 1;
     if (part.size() - stem > kMostDigits) stem = part.size();
     parts.push_back({part.substr(0, stem), part.substr(stem)});
@@ -53,18 +59,21 @@ std::string numbers_text(const std::vector<int>& numbers) {
 
 }  // namespace
 
-size_t depth_of(std::string_view layer) { return std::count(layer.begin(), layer.end(), '.') + 1; }
+size_t depth_of(std::string_view layer) {
+  return std::count(layer.begin(), layer.end(), separator_of(layer)) + 1;
+}
 
 std::string ancestor_of(std::string_view layer, size_t depth) {
   size_t end = 0;
-  for (; depth > 0 && end != std::string_view::npos; --depth) end = layer.find('.', end + 1);
+  for (; depth > 0 && end != std::string_view::npos; --depth)
+    end = layer.find(separator_of(layer), end + 1);
   return std::string(layer.substr(0, end));
 }
 
 std::string pattern_of(std::string_view layer) {
   std::string pattern;
   for (const auto& [stem, number] : parts_of(layer)) {
-    pattern.append(stem).append(number.empty() ? "." : "..");
+    pattern.append(stem).append(number.empty() ? 1 : 2, separator_of(layer));
   }
   return pattern;
 }
@@ -83,7 +92,7 @@ std::string folded_name(const std::vector<std::string>& layers) {
     std::vector<int>& seen = numbers[i];
     std::sort(seen.begin(), seen.end());
     seen.erase(std::unique(seen.begin(), seen.end()), seen.end());
-    name.append(i > 0 ? "." : "").append(parts[i].stem);
+    name.append(i > 0 ? 1 : 0, separator_of(layers.front())).append(parts[i].stem);
     name.append(seen.size() > 1 ? numbers_text(seen) : std::string(parts[i].number));
   }
   return name;

@@ -24,6 +24,8 @@ struct StackFrame {
 };
 using Stack = std::vector<StackFrame>;  // innermost first
 
+struct Program;
+
 // What was asked for, and by whom.
 struct Origin {
   std::optional<Shape> shape;
@@ -32,6 +34,7 @@ struct Origin {
   Text layer;
   Text op;
   std::shared_ptr<const Stack> stack;  // never null; equal stacks of one process share an object
+  std::shared_ptr<const Program> program{};  // if this is the buffer for its temporaries
 
   auto operator<=>(const Origin&) const = default;
 };
@@ -42,6 +45,21 @@ struct Allocation {
   int64_t largest_bytes = 0;  // of one of them
   std::string_view role;
   Origin origin;
+};
+
+// A function that XLA compiled.
+struct Program {
+  Text name;
+  int64_t temporary_bytes = 0;
+  std::vector<Allocation> values;  // live where it holds the most; largest first
+};
+
+struct Pool {
+  std::string_view framework;
+  Text name;
+  Bytes reserved;
+  Bytes used;
+  Bytes limit;
 };
 
 struct LayerBytes {
@@ -57,6 +75,7 @@ struct Ledger {
   Bytes pool_unused;
   Bytes outside_pool;
   Bytes unexplained;
+  Bytes limit;
 };
 
 struct Coverage {
@@ -66,12 +85,13 @@ struct Coverage {
 };
 
 struct Moment {
-  int device = 0;
+  std::optional<int> gpu;  // none: host memory
   Text device_name;
   Text uuid;
   std::optional<uint32_t> step;
   Coverage coverage;
   Ledger ledger;
+  std::vector<Pool> pools;
   std::vector<Allocation> allocations;
   std::vector<LayerBytes> layers;
 
@@ -82,12 +102,19 @@ struct Moment {
 
 enum class Outcome : uint8_t { kFatal, kRecovered, kPending };
 
+struct Request {
+  std::optional<uint64_t> bytes;
+  bool is_approximate = false;
+  Origin origin;
+  Text node;
+  Text phase;
+};
+
 struct Oom {
   Moment moment;
   Outcome outcome = Outcome::kFatal;
-  uint64_t bytes = 0;
-  Origin origin;
-  Text phase;
+  Request request;
+  std::vector<Request> others;  // that failed after it in the same run of a graph
   uint64_t unix_nanoseconds = 0;
   uint64_t allocations_after = 0;
 };

@@ -128,6 +128,23 @@ int64_t bytes_in_first(const std::vector<Group>& groups, size_t count) {
 
 }  // namespace
 
+std::vector<Allocation> with_buffers_opened(const std::vector<Allocation>& allocations) {
+  std::vector<Allocation> opened;
+  for (Allocation rest : allocations) {
+    if (const Program* program = rest.origin.program.get()) {
+      for (Allocation value : program->values) {
+        if (value.bytes > rest.bytes / rest.count) continue;
+        value.bytes *= rest.count;
+        value.count *= rest.count;
+        rest.bytes -= value.bytes;
+        opened.push_back(std::move(value));
+      }
+    }
+    if (rest.bytes > 0) opened.push_back(std::move(rest));
+  }
+  return opened;
+}
+
 std::vector<Row> rank_by_layer(const std::vector<Allocation>& allocations, size_t room) {
   constexpr size_t kDeepest = 16;
   size_t depth = 1;

@@ -17,6 +17,9 @@ struct Row {
   Text op;  // if one made them all
 };
 
+// The allocations, with each buffer of a compiled program replaced by its values and the rest.
+std::vector<Allocation> with_buffers_opened(const std::vector<Allocation>& allocations);
+
 // Both give every row, largest first. Where there are more layers than `room`, repeated ones are
 // folded, and then layers are summed into their parents until the first `room` rows tell the most.
 std::vector<Row> rank_by_layer(const std::vector<Allocation>& allocations, size_t room);

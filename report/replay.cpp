@@ -6,42 +6,15 @@
 #include <csignal>
 
 #include "journal/process.h"
+#include "report/gaps.h"
+#include "report/origins.h"
 #include "report/sizes.h"
-#include "report/stacks.h"
 
 namespace whyoom::report {
 namespace {
 
-using journal::Gap;
-using journal::Id;
 using journal::Kind;
 using journal::Slot;
-
-// In the order of journal::Role and journal::Phase.
-constexpr std::string_view kRoles[] = {"other",      "parameter", "gradient",  "optimizer",
-                                       "activation", "input",     "workspace", "communication"};
-constexpr std::string_view kPhases[] = {"", "forward", "backward", "optimizer"};
-
-constexpr std::pair<Gap, std::string_view> kGaps[] = {
-    {Gap::kJournalFull, "the recording could not grow, so later allocations or names are missing"},
-    {Gap::kHostMemory, "the host ran out of memory, so later allocations are missing"},
-    {Gap::kNoDriver, "the driver gave no device for some blocks, which are listed under GPU 0"},
-    {Gap::kTooManyDevices, "devices after the first 32 were not recorded"},
-    {Gap::kTooManyDefinitions, "the job has more than 8 CUDA runtimes, and some were not hooked"},
-    {Gap::kUnknownPython, "this build of Python is unknown to whyoom: no Python lines or layers"},
-    {Gap::kPoolUnseen, "PyTorch reported no tensors, so at most the blocks of its pool are listed"},
-    {Gap::kTensorLayout, "this PyTorch's tensors could not be read, so some roles are missing"},
-    {Gap::kShapesUnseen,
-     "this PyTorch makes tensors in a way unknown to whyoom, so shapes are missing"},
-    {Gap::kCompiledCode,
-     "layers inside compiled or scripted code are listed under the module around them"},
-};
-
-template <typename Enum, size_t N>
-std::string_view name_of(Enum value, const std::string_view (&names)[N]) {
-  const auto index = static_cast<size_t>(value);
-  return names[index < N ? index : 0];
-}
 
 Bytes known(uint64_t bytes) {
   return bytes == journal::kUnknown ? std::nullopt : Bytes(static_cast<int64_t>(bytes));
@@ -53,12 +26,6 @@ Text uuid_text(const journal::Device& device) {
   const auto part = [&](int from, int to) { return fmt::join(id + from, id + to, ""); };
   return fmt::format("GPU-{:02x}-{:02x}-{:02x}-{:02x}-{:02x}", part(0, 4), part(4, 6), part(6, 8),
                      part(8, 10), part(10, 16));
-}
-
-template <typename Item>
-void largest_first(std::vector<Item>& items) {
-  std::stable_sort(items.begin(), items.end(),
-                   [](const Item& a, const Item& b) { return a.bytes > b.bytes; });
 }
 
 std::vector<LayerBytes> sum_by_layer(const std::vector<Allocation>& allocations) {
@@ -82,67 +49,78 @@ struct Totals {
   int64_t outside_pool = 0;
 };
 
+std::vector<const Slot*> oldest_first(const journal::Reader& reader) {
+  std::vector<const Slot*> slots;
+  for (const Slot& slot : reader.slots()) {
+    if (slot.kind != Kind::kPoolBlock) slots.push_back(&slot);
+  }
+  std::stable_sort(slots.begin(), slots.end(),
+                   [](const Slot* a, const Slot* b) { return a->born < b->born; });
+  return slots;
+}
+
+// Unknown if any pool's figure is, or if there is no pool.
+Bytes sum_of(const std::vector<Pool>& pools, Bytes Pool::*figure) {
+  Bytes sum;
+  for (const Pool& pool : pools) {
+    if (!(pool.*figure)) return std::nullopt;
+    sum = sum.value_or(0) + *(pool.*figure);
+  }
+  return sum;
+}
+
 class Replay {
  public:
   Replay(const journal::Reader& reader, Symbolizer& symbols)
-      : reader_(reader), header_(reader.header()), stacks_(reader, symbols) {
-    for (const Slot& slot : reader.slots()) {
-      if (slot.kind != Kind::kPoolBlock) slots_.push_back(&slot);
-    }
-    std::stable_sort(slots_.begin(), slots_.end(),
-                     [](const Slot* a, const Slot* b) { return a->born < b->born; });
-    name_models();
+      : reader_(reader),
+        header_(reader.header()),
+        slots_(oldest_first(reader)),
+        origins_(reader, symbols, slots_) {}
+
+  Request request(const journal::Request& asked) {
+    Request request{std::nullopt, asked.is_approximate != 0, origins_.of(asked.tag),
+                    Text(reader_.text(asked.node)), phase_name(asked.phase)};
+    if (asked.bytes != journal::kUnknown) request.bytes = asked.bytes;
+    return request;
   }
 
-  Origin origin(const journal::Tag& tag) {
-    const auto layer = reader_.entry<journal::Layer>(tag.layer);
-    const auto model = layer ? models_.find(layer->model) : models_.end();
-    return {reader_.shape(tag),
-            Text(reader_.text(tag.dtype)),
-            model != models_.end() ? Text(model->second) : std::nullopt,
-            layer ? Text(reader_.text(layer->name)) : std::nullopt,
-            Text(reader_.text(tag.op)),
-            stacks_.at(tag.stack)};
+  std::vector<Request> other_requests(const journal::Oom& oom) {
+    std::vector<Request> others;
+    for (const auto& other : reader_.list<journal::OtherRequest>(oom.others)) {
+      others.push_back(request(other.request));
+    }
+    return others;
   }
 
   Moment moment(const journal::Moment& at) {
     const journal::Device& device = header_.devices[at.device];
     Moment moment;
-    moment.device = static_cast<int>(at.device);
+    if (at.device != journal::kHostDevice) moment.gpu = static_cast<int>(at.device);
     if (device.name[0] != '\0') moment.device_name = journal::field_text(device.name);
     moment.uuid = uuid_text(device);
     if (at.step != 0) moment.step = at.step;
     Totals totals;
     moment.allocations = live_allocations(at, totals);
     moment.layers = sum_by_layer(moment.allocations);
-    moment.ledger = ledger(at, totals);
-    moment.coverage = coverage(at, totals);
+    moment.pools = pools(at);
+    moment.ledger = ledger(at, totals, moment.pools);
+    moment.coverage = coverage(totals, moment.pools);
     return moment;
   }
 
  private:
-  bool has(Gap gap) const { return (header_.gaps >> static_cast<int>(gap) & 1) != 0; }
-
-  // Models of one class are numbered in the order in which they first took memory.
-  void name_models() {
-    std::map<std::string, std::vector<Id>> by_class;
-    const auto meet = [&](const journal::Tag& tag) {
-      const auto layer = reader_.entry<journal::Layer>(tag.layer);
-      const auto model = layer ? reader_.entry<journal::Model>(layer->model) : std::nullopt;
-      const auto name = model ? reader_.text(model->class_name) : std::nullopt;
-      if (name && models_.emplace(layer->model, *name).second) {
-        by_class[std::string(*name)].push_back(layer->model);
-      }
-    };
-    for (const Slot* slot : slots_) meet(slot->tag);
-    for (const journal::Oom& oom : header_.ooms) {
-      if (oom.clock != 0) meet(oom.tag);
+  std::vector<Pool> pools(const journal::Moment& at) const {
+    std::vector<Pool> found;
+    for (int i = 0; i < journal::kMaxPools; ++i) {
+      const journal::Pool& pool = header_.devices[at.device].pools[i];
+      const auto [reserved, used] = at.pool_bytes[i];
+      // A pool with no figures yet began after this moment.
+      if (pool.framework == journal::Framework::kNone || !(known(reserved) || known(used)))
+        continue;
+      found.push_back({framework_name(pool.framework), Text(reader_.text(pool.name)),
+                       known(reserved), known(used), known(pool.limit)});
     }
-    for (const auto& [name, ids] : by_class) {
-      for (size_t i = 0; ids.size() > 1 && i < ids.size(); ++i) {
-        models_[ids[i]] = fmt::format("{}#{}", name, i + 1);
-      }
-    }
+    return found;
   }
 
   std::vector<Allocation> live_allocations(const journal::Moment& at, Totals& totals) {
@@ -156,7 +134,7 @@ class Replay {
       const auto [place, is_new] =
           by_tag.try_emplace({reinterpret_cast<const char*>(&tag), sizeof tag});
       if (is_new) {
-        const Allocation empty{0, 0, 0, name_of(tag.role, kRoles), origin(tag)};
+        const Allocation empty{0, 0, 0, role_name(tag.role), origins_.of(tag)};
         place->second =
             by_meaning.try_emplace({empty.role, empty.origin}, groups.size()).first->second;
         if (place->second == groups.size()) groups.push_back(empty);
@@ -180,14 +158,25 @@ class Replay {
     return groups;
   }
 
-  Ledger ledger(const journal::Moment& at, const Totals& totals) const {
+  Ledger ledger(const journal::Moment& at, const Totals& totals,
+                const std::vector<Pool>& pools) const {
     Ledger rows;
     rows.capacity = known(header_.devices[at.device].capacity);
     rows.free = known(at.free);
+    rows.limit = sum_of(pools, &Pool::limit);
     rows.outside_pool = totals.outside_pool;
-    if (!has(Gap::kPoolUnseen)) {
+    if (!pools.empty() || !hides_a_pool(header_.gaps)) {
       rows.tensors = totals.tensors;
-      rows.pool_unused = known(at.pool_bytes).value_or(0) - known(at.pool_tensors).value_or(0);
+      rows.pool_unused = 0;
+      for (const Pool& pool : pools) {
+        if (pool.reserved && pool.used) *rows.pool_unused += *pool.reserved - *pool.used;
+      }
+    }
+    // On the host, the pools' limits stand in for a card.
+    if (at.device == journal::kHostDevice && rows.limit) {
+      rows.capacity = rows.limit;
+      if (const Bytes reserved = sum_of(pools, &Pool::reserved))
+        rows.free = *rows.limit - *reserved;
     }
     if (rows.capacity) {
       rows.unexplained = *rows.capacity - rows.free.value_or(0) - rows.tensors.value_or(0) -
@@ -196,7 +185,7 @@ class Replay {
     return rows;
   }
 
-  Coverage coverage(const journal::Moment& at, const Totals& totals) const {
+  Coverage coverage(const Totals& totals, const std::vector<Pool>& pools) const {
     Coverage seen;
     if (totals.tensors > 0) {
       const auto all = static_cast<double>(totals.tensors);
@@ -204,10 +193,9 @@ class Replay {
       seen.layer = static_cast<double>(totals.with_layer) / all;
     }
     if (!reader_.damage().empty()) seen.missing.push_back(reader_.damage());
-    for (const auto& [gap, text] : kGaps) {
-      if (has(gap)) seen.missing.emplace_back(text);
-    }
-    if (const int64_t unseen = known(at.pool_tensors).value_or(0) - totals.tensors; unseen > 0) {
+    for (const std::string_view gap : gap_sentences(header_.gaps)) seen.missing.emplace_back(gap);
+    if (const int64_t unseen = sum_of(pools, &Pool::used).value_or(0) - totals.tensors;
+        unseen > 0) {
       seen.missing.push_back(fmt::format("the framework counts {} of tensors that are not listed",
                                          format_size(static_cast<double>(unseen))));
     }
@@ -216,9 +204,8 @@ class Replay {
 
   const journal::Reader& reader_;
   const journal::Header& header_;
-  Stacks stacks_;
   std::vector<const Slot*> slots_;  // oldest first
-  std::map<Id, std::string> models_;
+  Origins origins_;
 };
 
 void describe_end(const journal::Header& header, Process& process) {
@@ -255,10 +242,9 @@ std::vector<Oom> failures(const journal::Header& header, Replay& replay, bool is
   }
   std::vector<Oom> ooms;
   for (const auto& [clock, oom] : in_order) {
-    const std::string_view phase = name_of(oom->phase, kPhases);
     const Outcome open = is_running ? Outcome::kPending : Outcome::kFatal;
     ooms.push_back({replay.moment(oom->moment), header.recovered(*oom) ? Outcome::kRecovered : open,
-                    oom->bytes, replay.origin(oom->tag), phase.empty() ? std::nullopt : Text(phase),
+                    replay.request(oom->request), replay.other_requests(*oom),
                     oom->unix_nanoseconds, header.allocations - oom->allocations_before});
   }
   return ooms;
@@ -283,9 +269,8 @@ Process replay(const journal::Reader& reader, std::string path, Symbolizer& symb
     const journal::Device& device = header.devices[index];
     if (device.used == 0) continue;
     process.simulated |= journal::field_text(device.name).starts_with("Simulated");
-    const Moment& last =
-        process.last.emplace_back(state.moment({journal::kUnknown, device.free, device.pool_bytes,
-                                                device.pool_tensors, header.step, index}));
+    const Moment& last = process.last.emplace_back(
+        state.moment({journal::kUnknown, device.free, device.pool_bytes, header.step, index}));
     journal::Moment at_peak = device.peaks[device.current_peak];
     at_peak.device = index;
     Moment peak = at_peak.clock != 0 ? state.moment(at_peak) : last;

@@ -8,9 +8,24 @@ namespace {
 
 // PyTorch by its own folders, since a source build of it lies outside site-packages.
 constexpr std::string_view kFramework[] = {
-    "-packages/torch/",    "/torch/nn/",      "/torch/optim/", "/torch/autograd/", "/torch/utils/",
-    "/torch/distributed/", "/torch/cuda/",    "/torch/amp/",   "/torch/_",         "<frozen ",
-    "<eval_with_key>",     "/torchinductor_",
+    "-packages/torch/",
+    "/torch/nn/",
+    "/torch/optim/",
+    "/torch/autograd/",
+    "/torch/utils/",
+    "/torch/distributed/",
+    "/torch/cuda/",
+    "/torch/amp/",
+    "/torch/_",
+    "<frozen ",
+    "<eval_with_key>",
+    "/torchinductor_",
+    "-packages/tensorflow/",
+    "-packages/keras/",
+    "-packages/tf_keras/",
+    "-packages/jax/",
+    "-packages/jaxlib/",
+    "/__autograph_generated_file",
 };
 constexpr std::string_view kInstalled[] = {
     "/site-packages/", "/dist-packages/", "/lib/python3",   "/lib64/python3",

@@ -28,7 +28,7 @@ Report judge(std::vector<Process> processes) {
   };
   if (const auto first =
           report.processes.empty() ? std::nullopt : time_of_failure(report.processes[0])) {
-    report.verdict = "gpu-memory";
+    report.verdict = report.processes[0].open_oom()->moment.gpu ? "gpu-memory" : "host-memory";
     report.first_failure = FirstFailure{0, any([&](const Process& other) {
                                           const auto time = time_of_failure(other);
                                           return time && other.host != report.processes[0].host &&
@@ -38,7 +38,7 @@ Report judge(std::vector<Process> processes) {
                return process.open_oom() != nullptr ||
                       (!process.succeeded && process.ended != Ending::kRunning);
              })) {
-    // Host memory and failures inside libraries are not recorded, so neither can be ruled out.
+    // Most host memory and failures inside libraries are not recorded, so neither is ruled out.
     report.verdict = "undecided";
   }
   return report;

@@ -106,26 +106,8 @@ constexpr auto kWrapperFunctions = []<size_t... Index>(std::index_sequence<Index
 }
 (std::make_index_sequence<kHooks.size() * kWrappers>());
 
-void* definition_for(HookIndex index, const void* caller) {
-  const KeepErrno keep_errno;
-  ThreadState& thread = ThreadState::get();
-  const auto serial_at = [&](const void* address) {
-    const LoadedObject* object = thread.objects.at(address);
-    return object != nullptr ? object->serial : 0;
-  };
-  const uint64_t key = uint64_t{serial_at(caller)} * kHooks.size() + index + 1;
-  // The library that had the definition may have been unloaded since.
-  if (const Definition* known = thread.definitions.find(key);
-      known != nullptr && serial_at(known->address) == known->serial) {
-    return known->address;
-  }
-  void* address = next_definition(kHooks[index].name.data(), caller, thread.objects);
-  if (address != nullptr) thread.definitions.put(key, {address, serial_at(address)});
-  return address;
-}
-
 Word call_linked(HookIndex index, const void* caller, const Call::Words& words) {
-  void* definition = definition_for(index, caller);
+  void* definition = definition_for(kHooks[index].name.data(), caller);
   // Only a weak import gets here with no CUDA library loaded.
   return definition != nullptr ? kHooks[index].handler({definition, words}) : kNotInitialized;
 }

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include "preload/hooks/cuda.h"
+#include "preload/jax/hooks.h"
 #include "preload/linker.h"
 #include "preload/thread_state.h"
 
@@ -22,13 +23,19 @@ void* hooked_dlsym(void* handle, const char* name) {
   return cuda::wrap(hook, found);
 }
 
+void* plugin_dlsym(void* handle, const char* name) {
+  void* found = next_dlsym()(handle, name);
+  return found != nullptr ? jax::wrap_entry_point(found) : nullptr;
+}
+
 }  // namespace
 
 // Tells dlsym.S where to jump.
 extern "C" Dlsym whyoom_choose_dlsym(void* handle, const char* name) {
-  const bool hooked =
-      handle != RTLD_NEXT && name != nullptr && name[0] == 'c' && cuda::find_hook(name) != nullptr;
-  return hooked ? hooked_dlsym : next_dlsym();
+  if (handle == RTLD_NEXT || name == nullptr) return next_dlsym();
+  if (name[0] == 'c' && cuda::find_hook(name) != nullptr) return hooked_dlsym;
+  if (name[0] == 'G' && handle != RTLD_DEFAULT && name == jax::kEntryPoint) return plugin_dlsym;
+  return next_dlsym();
 }
 
 }  // namespace whyoom

@@ -6,8 +6,10 @@
 
 #include "preload/ending.h"
 #include "preload/hooks/call.h"
+#include "preload/jax/adapter.h"
 #include "preload/linker.h"
 #include "preload/recorder.h"
+#include "preload/tensorflow/adapter.h"
 #include "preload/thread_state.h"
 #include "preload/torch/adapter.h"
 
@@ -49,6 +51,8 @@ void in_forked_child() {
   Recorder::forget_after_fork();
   ThreadState::forget_all_after_fork();
   torch::Adapter::forget_after_fork();
+  tensorflow::Adapter::forget_after_fork();
+  jax::Adapter::forget_after_fork();
 }
 
 [[gnu::constructor]] void at_load() {

@@ -68,6 +68,14 @@ const Api* api() {
   return presence == Presence::kUsable ? &loaded : nullptr;
 }
 
+const Api* api_with_gil() {
+  // PyGILState_Check also says yes where it cannot tell, as on a thread that Python never met.
+  return api() != nullptr && loaded.Py_IsInitialized() != 0 &&
+                 loaded.PyGILState_GetThisThreadState() != nullptr && loaded.PyGILState_Check() != 0
+             ? &loaded
+             : nullptr;
+}
+
 bool is_unknown_version() { return api() == nullptr && presence == Presence::kUnknownVersion; }
 
 bool call_soon(int (*function)(void*)) {
@@ -79,6 +87,7 @@ bool call_soon(int (*function)(void*)) {
   return loaded.Py_AddPendingCall(function, nullptr) == 0;
 }
 
+bool is_integer(const Object* object) { return has_flag(object, 24); }
 bool is_list(const Object* object) { return has_flag(object, 25); }
 bool is_tuple(const Object* object) { return has_flag(object, 26); }
 bool is_text(const Object* object) { return has_flag(object, 28); }
@@ -126,6 +135,10 @@ bool ends_with(const Object* text, std::string_view ascii) {
   return character_bytes(text) == 1 ? raw_text(text).ends_with(ascii) : utf8(text).ends_with(ascii);
 }
 
+std::string text_or_empty(const Object* object) {
+  return object != nullptr && is_text(object) ? utf8(object) : std::string();
+}
+
 Object* attribute(Object* object, const char* name) {
   if (object == nullptr) return nullptr;
   Object* dict = loaded.PyObject_GenericGetDict(object, nullptr);
@@ -140,6 +153,12 @@ Object* attribute(Object* object, const char* name) {
 
 Object* module_member(const char* module, const char* name) {
   return attribute(loaded.PyDict_GetItemString(loaded.PyImport_GetModuleDict(), module), name);
+}
+
+Object* item(Object* tuple, ssize_t index) {
+  const bool exists =
+      tuple != nullptr && is_tuple(tuple) && index < read_at<ssize_t>(tuple, kObjectSize);
+  return exists ? loaded.PyTuple_GetItem(tuple, index) : nullptr;
 }
 
 bool is_instance(Object* object, Object* type) {

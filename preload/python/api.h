@@ -45,6 +45,7 @@ struct Object;
   X(PyList_GetItem, Object*, (Object*, ssize_t))               \
   X(PyLong_AsSsize_t, ssize_t, (Object*))                      \
   X(PyObject_CallObject, Object*, (Object*, Object*))          \
+  X(PyObject_GetAttrString, Object*, (Object*, const char*))   \
   X(PyObject_GenericGetDict, Object*, (Object*, void*))        \
   X(PyTuple_GetItem, Object*, (Object*, ssize_t))              \
   X(PyType_IsSubtype, int, (Object*, Object*))                 \
@@ -78,14 +79,20 @@ bool has_base_named(const Object* object, std::string_view name);
 // False while it waits for its turn to be destroyed, when weak references still lead to it.
 inline bool is_referenced(const Object* object) { return read_at<uint32_t>(object, 0) != 0; }
 bool is_text(const Object* object);
+bool is_integer(const Object* object);
 std::string_view raw_text(const Object* text);  // as stored: equal to UTF-8 only if ASCII
 std::string utf8(const Object* text);
 bool ends_with(const Object* text, std::string_view ascii);
+std::string text_or_empty(const Object* object);  // which may be null
+
+// Null unless this thread holds the GIL of a Python that we know.
+const Api* api_with_gil();
 
 // These need the GIL, run none of the job's code, and return borrowed references or null.
 Object* attribute(Object* object, const char* name);  // from its __dict__
 Object* module_member(const char* module, const char* name);
 bool is_instance(Object* object, Object* type);
+Object* item(Object* tuple, ssize_t index);
 bool is_dict(const Object* object);
 bool is_list(const Object* object);
 bool is_tuple(const Object* object);
@@ -105,6 +112,23 @@ void for_each_item(Object* container, Visit visit) {
     }
   }
 }
+
+// An attribute that is computed, and so has to be released. Ask only for those that C computes.
+class Owned {
+ public:
+  Owned(Object* object, const char* name)
+      : value_(object != nullptr ? api()->PyObject_GetAttrString(object, name) : nullptr) {
+    if (value_ == nullptr) api()->PyErr_Clear();
+  }
+  Owned(const Owned&) = delete;
+  Owned& operator=(const Owned&) = delete;
+  ~Owned() { api()->Py_DecRef(value_); }
+
+  Object* get() const { return value_; }
+
+ private:
+  Object* value_;
+};
 
 // Sets the job's pending exception aside, and drops any that we cause.
 class KeepException {

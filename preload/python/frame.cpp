@@ -24,6 +24,27 @@ Object* Frame::local(int index) const {
   if (type_of(code()) != api()->code_type ||
       index >= read_at<int>(code(), layout_->code_local_count))
     return nullptr;
+  return slot(index);
+}
+
+Object* Frame::local(std::string_view name) const {
+  const auto place_in = [&](const char* list) {
+    const Owned names(const_cast<Object*>(code()), list);
+    for (int at = 0; const Object* next = item(names.get(), at); ++at) {
+      if (raw_text(next) == name) return at;
+    }
+    return kAbsent;
+  };
+  if (type_of(code()) != api()->code_type) return nullptr;
+  // Up to 3.10 the cells follow the locals, and an argument that is one has moved there.
+  if (const int cell = layout_->minor <= 10 ? place_in("co_cellvars") : kAbsent; cell != kAbsent) {
+    return slot(read_at<int>(code(), layout_->code_local_count) + cell);
+  }
+  const int index = place_in("co_varnames");
+  return index != kAbsent ? slot(index) : nullptr;
+}
+
+Object* Frame::slot(int index) const {
   const int offset = layout_->frame_locals + 8 * index;
   constexpr uintptr_t kNotAnObject = 2;
   if ((read_at<uintptr_t>(raw_, offset) & kNotAnObject) != 0) return nullptr;

@@ -36,6 +36,8 @@ class Frame {
 
   // Arguments come first. Null if unset.
   Object* local(int index) const;
+  // By name, cells included. Needs the GIL.
+  Object* local(std::string_view name) const;
   Object* self() const { return local(0); }
 
   // Tells this code from other code that later gets the same address.
@@ -49,6 +51,8 @@ class Frame {
       raw_ = read_at<const void*>(raw_, layout_->frame_caller);
     }
   }
+
+  Object* slot(int index) const;
 
   // From 3.14 on, a frame's references have flags in their low bits.
   Object* reference_at(int offset) const {

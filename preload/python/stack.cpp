@@ -13,9 +13,27 @@ bool is_unchanged(const StackFrame& before, Frame now) {
          (before.installed || before.fingerprint == now.fingerprint());
 }
 
+class JournalFrames final : public FrameTable {
+ public:
+  JournalFrames(Recorder& recorder, Classify classify) : recorder_(recorder), classify_(classify) {}
+
+  Entry intern(Frame frame, journal::Id caller, std::string_view file,
+               std::string_view function) override {
+    const int line = frame.line();
+    const Recorder::Locked journal = recorder_.journal();
+    return {journal->intern(
+                journal::PythonFrame{caller, journal->text(function), journal->text(file), line}),
+            classify_(file, function)};
+  }
+
+ private:
+  Recorder& recorder_;
+  Classify classify_;
+};
+
 }  // namespace
 
-StackFrame StackReader::look_up(Recorder& recorder, Frame frame, journal::Id caller) {
+StackFrame StackReader::look_up(FrameTable& table, Frame frame, journal::Id caller) {
   StackFrame found{frame, frame.code(), frame.instruction(), caller, 0, 0, true};
   // Not the job's: the shim through which 3.13 and later return from __init__.
   if (type_of(found.code) != api()->code_type || frame.file() == frame.function()) return found;
@@ -30,12 +48,8 @@ StackFrame StackReader::look_up(Recorder& recorder, Frame frame, journal::Id cal
   } else {
     const std::string file = utf8(frame.file());
     const std::string function = utf8(frame.function());
-    const int line = frame.line();
-    known.mark = classify_(file, function);
-    known.installed = file.find("-packages/") != std::string::npos && function != "<module>";
-    const Recorder::Locked journal = recorder.journal();
-    known.id = journal->intern(
-        journal::PythonFrame{caller, journal->text(function), journal->text(file), line});
+    const auto [id, mark] = table.intern(frame, caller, file, function);
+    known = {id, mark, file.find("-packages/") != std::string::npos && function != "<module>"};
     if (known_.size() >= kMaxKnown) known_.clear();
     known_.put(key, known);
   }
@@ -46,15 +60,21 @@ StackFrame StackReader::look_up(Recorder& recorder, Frame frame, journal::Id cal
 }
 
 Stack StackReader::capture(Recorder& recorder, Frame boundary, journal::Id base) {
+  JournalFrames table(recorder, classify_);
+  const Stack stack = capture(table, boundary, base);
+  if (stack.frames.empty() && is_unknown_version()) {
+    recorder.journal()->note(journal::Gap::kUnknownPython);
+  }
+  return stack;
+}
+
+Stack StackReader::capture(FrameTable& table, Frame boundary, journal::Id base) {
   walked_.clear();
   for (Frame frame = Frame::innermost(); frame && frame != boundary && walked_.size() < kMaxFrames;
        frame = frame.caller()) {
     walked_.push_back(frame);
   }
-  if (walked_.empty()) {
-    if (is_unknown_version()) recorder.journal()->note(journal::Gap::kUnknownPython);
-    return {base, {}};
-  }
+  if (walked_.empty()) return {base, {}};
 
   if (std::exchange(base_, base) != base) frames_.clear();
   size_t same = 0;
@@ -65,7 +85,7 @@ Stack StackReader::capture(Recorder& recorder, Frame boundary, journal::Id base)
   }
   frames_.resize(same);
   for (; frame != walked_.rend(); ++frame) {
-    frames_.push_back(look_up(recorder, *frame, frames_.empty() ? base : frames_.back().id));
+    frames_.push_back(look_up(table, *frame, frames_.empty() ? base : frames_.back().id));
   }
   return {frames_.back().id, frames_};
 }

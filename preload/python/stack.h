@@ -34,12 +34,28 @@ struct Stack {
   std::span<const StackFrame> frames;  // outermost first; valid until the next capture
 };
 
+// Gives frames their ids.
+class FrameTable {
+ public:
+  struct Entry {
+    journal::Id id;
+    Mark mark;
+  };
+  virtual Entry intern(Frame frame, journal::Id caller, std::string_view file,
+                       std::string_view function) = 0;
+
+ protected:
+  ~FrameTable() = default;
+};
+
+// One reader serves one table, as it remembers the ids.
 class StackReader {
  public:
-  explicit StackReader(Classify classify) : classify_(classify) {}
+  explicit StackReader(Classify classify = nullptr) : classify_(classify) {}
 
   // Takes the frames inside `boundary`, and puts them on top of the stack `base`.
   Stack capture(Recorder& recorder, Frame boundary = {}, journal::Id base = 0);
+  Stack capture(FrameTable& table, Frame boundary = {}, journal::Id base = 0);
 
  private:
   struct Known {
@@ -48,7 +64,7 @@ class StackReader {
     bool installed;
   };
 
-  StackFrame look_up(Recorder& recorder, Frame frame, journal::Id caller);
+  StackFrame look_up(FrameTable& table, Frame frame, journal::Id caller);
 
   Classify classify_;
   std::vector<Frame> walked_;

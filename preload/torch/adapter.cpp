@@ -15,11 +15,6 @@ constexpr uint64_t kRounding = 512;  // of every size in the pool
 
 std::mutex start_mutex;
 
-void set_totals(journal::Device& device, const PoolEvent& event) {
-  device.pool_bytes = event.reserved;
-  device.pool_tensors = event.allocated;
-}
-
 bool is_convolution(std::string_view op) {
   return op.find("conv") != std::string_view::npos || op.starts_with("Conv");
 }
@@ -36,7 +31,7 @@ uint64_t bytes_asked_for(const ShapeScope* shape, uint64_t rounded) {
 Adapter::Adapter(Recorder& recorder, LoadedObjects& objects)
     : recorder_(recorder), operators_(objects) {
   const Recorder::Locked journal = recorder_.journal();
-  journal->header().step = 1;
+  journal->header().step = std::max(journal->header().step, 1U);
   journal->note(journal::Gap::kPoolUnseen);
   if (!shapes_hooked_) journal->note(journal::Gap::kShapesUnseen);
 }
@@ -98,8 +93,22 @@ void Adapter::set_form(journal::Writer& journal, journal::Tag& tag, const Form& 
   tag.dtype = id;
 }
 
+std::optional<uint8_t> Adapter::pool_on(int device) {
+  if (!recorder_.use_device(device)) return std::nullopt;
+  if (pools_[device] == 0) {
+    const Recorder::Locked journal = recorder_.journal();
+    if (pools_[device] == 0) {
+      const auto added = journal->add_pool(device, journal::Framework::kPyTorch, "");
+      if (!added) return std::nullopt;
+      pools_[device] = *added + 1;
+    }
+  }
+  return pools_[device] - 1;
+}
+
 void Adapter::tensor_allocated(uint64_t address, const PoolEvent& event) {
-  if (!recorder_.use_device(event.device)) return;
+  const auto pool = pool_on(event.device);
+  if (!pool) return;
   ThreadState& thread = ThreadState::get();
   Description made = describe(thread);
   if (made.shape != nullptr) made.shape->address = address;
@@ -107,7 +116,7 @@ void Adapter::tensor_allocated(uint64_t address, const PoolEvent& event) {
 
   // A pool can grow by calls that no hook sees.
   journal::Device& device = recorder_.header().devices[event.device];
-  const bool pool_changed = journal::observe(device.pool_bytes) != event.reserved;
+  const bool pool_changed = journal::observe(device.pool_bytes[*pool].reserved) != event.reserved;
   const uint64_t free = pool_changed ? driver::free_bytes(event.device) : 0;
   {
     const Recorder::Locked journal = recorder_.journal();
@@ -115,12 +124,12 @@ void Adapter::tensor_allocated(uint64_t address, const PoolEvent& event) {
       device.free = free;
       journal->close(journal::Gap::kPoolUnseen);
     }
-    set_totals(device, event);
+    device.pool_bytes[*pool] = {event.reserved, event.allocated};
     settle_retry(*journal, thread.activity.retry, event.bytes);
-    decide_block(*journal, thread.activity, address);
+    decide_block(*journal, thread.activity, address, *pool);
     if (made.shape != nullptr) set_form(*journal, made.tag, made.shape->form);
     journal::Slot* slot =
-        journal->add(journal::Kind::kTensor, event.device, address, event.bytes, made.tag);
+        journal->add(journal::Kind::kTensor, event.device, address, event.bytes, made.tag, *pool);
     if (slot != nullptr) name_later(made.context, slot->tag, slot->born);
   }
   if (made.context.unnamed_module != nullptr) request_census(Census::Occasion::kMove);
@@ -154,13 +163,14 @@ void Adapter::tensor_freed(uint64_t address, const PoolEvent& event) {
   const Recorder::Locked journal = recorder_.journal();
   // One that we never saw was made before a fork.
   if (journal::Slot* slot = journal->find_tensor(address)) {
-    set_totals(journal->device(slot->device), event);
+    journal->device(slot->device).pool_bytes[slot->pool] = {event.reserved, event.allocated};
     journal->remove(*slot);
   }
 }
 
 void Adapter::out_of_memory(const PoolEvent& event) {
-  if (!recorder_.use_device(event.device)) return;
+  const auto pool = pool_on(event.device);
+  if (!pool) return;
   ThreadState& thread = ThreadState::get();
   Description made = describe(thread);
   const NativeStack stack(thread.objects);
@@ -177,14 +187,16 @@ void Adapter::out_of_memory(const PoolEvent& event) {
     decide_block(*journal, thread.activity, 0);
     journal->close(journal::Gap::kPoolUnseen);
     journal::Device& device = journal->device(event.device);
-    set_totals(device, event);
+    device.pool_bytes[*pool] = {event.reserved, event.allocated};
     device.free = free;
     if (made.shape != nullptr) set_form(*journal, made.tag, made.shape->form);
-    const uint64_t clock =
-        journal->add_oom(event.device, bytes_asked_for(made.shape, event.bytes), made.tag,
-                         made.context.phase, !is_trial && !made.context.compiling);
+    const uint64_t clock = journal->add_oom(event.device,
+                                            {.bytes = bytes_asked_for(made.shape, event.bytes),
+                                             .tag = made.tag,
+                                             .phase = made.context.phase},
+                                            !is_trial && !made.context.compiling);
     journal::Oom& oom = *journal->find_oom(clock);
-    name_later(made.context, oom.tag, oom.clock);
+    name_later(made.context, oom.request.tag, oom.clock);
     if (is_trial) retry = {clock, 0, python::Position::now()};
   }
   request_census(Census::Occasion::kFailure);

@@ -2,10 +2,10 @@
 #pragma once
 
 #include "preload/recorder.h"
+#include "preload/steps.h"
 #include "preload/torch/census.h"
 #include "preload/torch/context.h"
 #include "preload/torch/operators.h"
-#include "preload/torch/steps.h"
 
 namespace whyoom::torch {
 
@@ -74,6 +74,7 @@ class Adapter {
 
   Adapter(Recorder& recorder, LoadedObjects& objects);
 
+  std::optional<uint8_t> pool_on(int device);
   Description describe(ThreadState& thread);
   void set_form(journal::Writer& journal, journal::Tag& tag, const Form& form);
   journal::Id node_name(ThreadState& thread, const Context& context);
@@ -90,6 +91,7 @@ class Adapter {
   Recorder& recorder_;
   const OperatorTable operators_;
   const bool shapes_hooked_ = can_hook_shapes();
+  std::array<std::atomic<uint8_t>, journal::kMaxGpus> pools_{};  // each one's place, plus one
   AutogradGraph graph_;
   TensorReader tensors_;
   Modules modules_;

@@ -1,6 +1,5 @@
 // The functions of libtorch that we stand in front of. Each handler forwards its call untouched.
 #include <algorithm>
-#include <cstdlib>
 
 #include "preload/hooks/call.h"
 #include "preload/linker.h"
@@ -193,10 +192,7 @@ void* find_definition(std::atomic<void*>& cache, const char* symbol, const void*
   const KeepErrno keep_errno;
   LoadedObjects objects;
   void* definition = next_definition(symbol, caller, objects);
-  if (definition == nullptr) {
-    say("%s was called, but no library defines it.", symbol);
-    std::_Exit(127);  // as the loader would have
-  }
+  if (definition == nullptr) fail_as_undefined(symbol);
   cache = definition;
   return definition;
 }

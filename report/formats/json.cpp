@@ -32,6 +32,8 @@ Json frame_json(const StackFrame& frame) {
   return out;
 }
 
+Json program_json(const Program& program);
+
 // An allocation and a request differ only in their first and last fields.
 Json with_origin(Json out, const Origin& origin, const char* last_name, Json last_value) {
   out["shape"] = or_null(origin.shape);
@@ -41,12 +43,32 @@ Json with_origin(Json out, const Origin& origin, const char* last_name, Json las
   out["op"] = or_null(origin.op);
   out[last_name] = std::move(last_value);
   out["stack"] = list_of(*origin.stack, frame_json);
+  if (origin.program) out["program"] = program_json(*origin.program);
   return out;
 }
 
 Json allocation_json(const Allocation& allocation) {
   return with_origin({{"bytes", allocation.bytes}, {"count", allocation.count}}, allocation.origin,
                      "role", allocation.role);
+}
+
+Json program_json(const Program& program) {
+  return {{"name", or_null(program.name)}, {"values", list_of(program.values, allocation_json)}};
+}
+
+Json request_json(const Request& request) {
+  return with_origin({{"bytes", or_null(request.bytes)},
+                      {"approximate", request.is_approximate},
+                      {"node", or_null(request.node)}},
+                     request.origin, "phase", or_null(request.phase));
+}
+
+Json pool_json(const Pool& pool) {
+  return {{"framework", pool.framework},
+          {"name", or_null(pool.name)},
+          {"reserved", or_null(pool.reserved)},
+          {"used", or_null(pool.used)},
+          {"limit", or_null(pool.limit)}};
 }
 
 Json layer_json(const LayerBytes& layer) {
@@ -62,11 +84,11 @@ Json ledger_json(const Ledger& ledger) {
           {"context", nullptr},
           {"other_processes", nullptr},
           {"unexplained", or_null(ledger.unexplained)},
-          {"limit", nullptr}};
+          {"limit", or_null(ledger.limit)}};
 }
 
 Json moment_json(const Moment& moment) {
-  Json out{{"device", moment.device},
+  Json out{{"device", moment.gpu ? Json(*moment.gpu) : Json("host")},
            {"device_name", or_null(moment.device_name)},
            {"uuid", or_null(moment.uuid)},
            {"step", or_null(moment.step)},
@@ -75,6 +97,7 @@ Json moment_json(const Moment& moment) {
              {"layer", or_null(moment.coverage.layer)},
              {"missing", moment.coverage.missing}}},
            {"ledger", ledger_json(moment.ledger)},
+           {"pools", list_of(moment.pools, pool_json)},
            {"causes", Json::array()}};
   out["layers"] = list_of(moment.layers, layer_json);
   out["allocations"] = list_of(moment.allocations, allocation_json);
@@ -82,9 +105,9 @@ Json moment_json(const Moment& moment) {
 }
 
 Json oom_json(const Oom& oom) {
-  Json out{
-      {"outcome", kOutcomes[static_cast<size_t>(oom.outcome)]},
-      {"request", with_origin({{"bytes", oom.bytes}}, oom.origin, "phase", or_null(oom.phase))}};
+  Json out{{"outcome", kOutcomes[static_cast<size_t>(oom.outcome)]},
+           {"request", request_json(oom.request)},
+           {"others", list_of(oom.others, request_json)}};
   Json moment = moment_json(oom.moment);
   for (auto field = moment.begin(); field != moment.end(); ++field) {
     out[field.key()] = std::move(field.value());

@@ -14,7 +14,9 @@ namespace {
 // What more could have been allocated: the pool reuses its idle part before it asks for more.
 Bytes headroom(const Moment& moment) {
   const Ledger& ledger = moment.ledger;
-  return ledger.free ? Bytes(*ledger.free + ledger.pool_unused.value_or(0)) : std::nullopt;
+  if (!ledger.free) return std::nullopt;
+  const int64_t below_limit = ledger.limit ? *ledger.limit - ledger.tensors.value_or(0) : INT64_MAX;
+  return std::min(*ledger.free + ledger.pool_unused.value_or(0), below_limit);
 }
 
 }  // namespace
@@ -22,6 +24,14 @@ Bytes headroom(const Moment& moment) {
 std::string size_text(int64_t bytes) { return format_size(static_cast<double>(bytes)); }
 
 std::string shape_text(const Shape& shape) { return fmt::format("[{}]", fmt::join(shape, ",")); }
+
+std::string device_text(const Moment& moment) {
+  return moment.gpu ? fmt::format("GPU {}", *moment.gpu) : "host memory";
+}
+
+std::string program_text(const Program& program) {
+  return "temporaries of " + program.name.value_or("a compiled function");
+}
 
 std::string process_text(const Process& process) {
   return (process.rank ? fmt::format("rank {}, ", *process.rank) : "") +
@@ -60,16 +70,24 @@ bool has_several_models(const Moment& moment, const Text& also) {
   return models.size() > 1;
 }
 
-std::vector<std::string> request_parts(const Oom& oom) {
-  const Origin& origin = oom.origin;
+std::vector<std::string> request_parts(const Request& request, const Moment& moment) {
+  const Origin& origin = request.origin;
   const StackFrame* frame = user_frame(*origin.stack);
-  std::vector<std::string> parts{format_size(static_cast<double>(oom.bytes))};
+  std::vector<std::string> parts{request.bytes
+                                     ? (request.is_approximate ? "about " : "") +
+                                           format_size(static_cast<double>(*request.bytes))
+                                     : "an unknown size"};
+  if (origin.program) {
+    parts.push_back("XLA's buffer for the " + program_text(*origin.program));
+    if (frame != nullptr) parts.push_back(place_of(frame));
+    return parts;
+  }
   if (origin.shape) {
     parts.push_back("shape" + shape_text(*origin.shape) +
                     (origin.dtype ? " " + *origin.dtype : ""));
   }
   const Text owner = origin.layer       ? layer_text(origin.model, *origin.layer,
-                                                     has_several_models(oom.moment, origin.model))
+                                                     has_several_models(moment, origin.model))
                      : frame != nullptr ? frame->function
                                         : std::nullopt;
   if (owner) parts.push_back((origin.op ? *origin.op + " in " : "in ") + *owner);
@@ -84,19 +102,21 @@ std::string recovered_text(const Process& process) {
     if (oom.outcome == Outcome::kRecovered) last = &oom;
   }
   if (last == nullptr) return {};
+  const char* kind = last->moment.gpu ? "GPU" : "host";
   const bool is_all = last == &process.ooms.back();
-  return fmt::format("{} went on after {}{}: {}", process_text(process),
-                     is_all && process.oom_count > 1
-                         ? fmt::format("{} failed GPU allocations, the last", process.oom_count)
-                         : "a failed GPU allocation",
-                     when_text(last->moment), fmt::join(request_parts(*last), ", "));
+  return fmt::format(
+      "{} went on after {}{}: {}", process_text(process),
+      is_all && process.oom_count > 1
+          ? fmt::format("{} failed {} allocations, the last", process.oom_count, kind)
+          : fmt::format("a failed {} allocation", kind),
+      when_text(last->moment), fmt::join(request_parts(last->request, last->moment), ", "));
 }
 
 std::string peak_text(const std::vector<Process>& processes) {
   const Process* owner = nullptr;
   const Moment* fullest = nullptr;
   const auto room = [](const Moment& moment) {
-    return std::pair(headroom(moment).value_or(INT64_MAX), -moment.live_bytes());
+    return std::tuple(!moment.gpu, headroom(moment).value_or(INT64_MAX), -moment.live_bytes());
   };
   for (const Process& process : processes) {
     for (const Moment& peak : process.peaks) {
@@ -108,9 +128,12 @@ std::string peak_text(const std::vector<Process>& processes) {
   if (fullest == nullptr) return {};
   const Bytes capacity = fullest->ledger.capacity;
   const Bytes spare = headroom(*fullest);
-  return fmt::format("peak {}{} on {}GPU {}{}{}, headroom {}", size_text(fullest->live_bytes()),
+  return fmt::format("peak {}{} {}{}{}{}, headroom {}", size_text(fullest->live_bytes()),
                      capacity ? " of " + size_text(*capacity) : "",
-                     owner->simulated ? "simulated " : "", fullest->device,
+                     !fullest->gpu      ? "in "
+                     : owner->simulated ? "on simulated "
+                                        : "on ",
+                     device_text(*fullest),
                      processes.size() > 1 ? " (" + process_text(*owner) + ")" : "",
                      when_text(*fullest), spare ? size_text(*spare) : "not measured");
 }

@@ -8,6 +8,11 @@ namespace whyoom::report {
 std::string size_text(int64_t bytes);
 std::string shape_text(const Shape& shape);
 
+// `GPU 0`, or `host memory`.
+std::string device_text(const Moment& moment);
+// `temporaries of train_step`.
+std::string program_text(const Program& program);
+
 // `pid 4711`, or `rank 3, pid 4711`.
 std::string process_text(const Process& process);
 // `exited with code 1`, `was killed by SIGTERM`, ...
@@ -21,7 +26,7 @@ std::string layer_text(const Text& model, const std::string& layer, bool with_mo
 bool has_several_models(const Moment& moment, const Text& also = std::nullopt);
 
 // The size, shape, operator with layer, and line of a failed request, where known.
-std::vector<std::string> request_parts(const Oom& oom);
+std::vector<std::string> request_parts(const Request& request, const Moment& moment);
 // How often the job failed and went on, and the last such request. Empty if it never did.
 std::string recovered_text(const Process& process);
 // The peak on the fullest of these processes' cards, and the headroom there.

@@ -15,6 +15,7 @@ namespace {
 
 constexpr size_t kLayerRows = 6;
 constexpr size_t kLineRows = 3;
+constexpr size_t kOtherRequests = 2;
 
 using Cells = std::vector<std::string>;
 
@@ -35,6 +36,7 @@ std::string short_dtype(const std::string& dtype) {
 
 std::string largest_text(const Row& row) {
   const Origin& origin = row.largest->origin;
+  if (origin.program) return "rest of XLA's buffer";
   const std::string one = origin.shape ? shape_text(*origin.shape) +
                                              (origin.dtype ? " " + short_dtype(*origin.dtype) : "")
                                        : size_text(row.largest->largest_bytes);
@@ -67,36 +69,75 @@ std::string ranking(Cells titles, const std::vector<Row>& rows, size_t room, con
   return table(std::move(cells)) + "\n";
 }
 
-std::string rankings(const Moment& moment, const Text& failed_model) {
-  if (moment.allocations.empty()) {
-    return paragraph("HELD BY", "Nothing that this process allocated.") + "\n";
-  }
-  std::string out;
-  const bool has_layers = !moment.layers.empty();
-  if (has_layers) {
-    const bool with_model = has_several_models(moment, failed_model);
-    out +=
-        ranking({"HELD BY", "card", "layer", "role", "largest", "made at"},
-                rank_by_layer(moment.allocations, kLayerRows), kLayerRows, moment.ledger,
-                [&](const Row& row, const StackFrame* /*frame*/) {
-                  return row.layer ? layer_text(row.model, *row.layer, with_model) : "(no layer)";
-                });
-  }
-  return out + ranking({has_layers ? "BY LINE" : "HELD BY", "card", "made by", "role", "largest",
-                        "made at"},
-                       rank_by_line(moment.allocations), kLineRows + (has_layers ? 0 : kLayerRows),
-                       moment.ledger, [](const Row& row, const StackFrame* frame) {
-                         return (row.op ? *row.op + " in " : "") +
-                                (frame != nullptr ? frame->function.value_or("?") : "?");
-                       });
+bool any_layer(const std::vector<Allocation>& allocations) {
+  return std::any_of(allocations.begin(), allocations.end(), [](const Allocation& allocation) {
+    return allocation.origin.layer.has_value();
+  });
 }
 
-std::string card(const Ledger& ledger) {
+std::string by_layer(const char* title, const std::vector<Allocation>& allocations, size_t room,
+                     const Moment& moment, bool with_model) {
+  return ranking({title, moment.gpu ? "card" : "limit", "layer", "role", "largest", "made at"},
+                 rank_by_layer(allocations, room), room, moment.ledger,
+                 [&](const Row& row, const StackFrame* /*frame*/) {
+                   return row.layer ? layer_text(row.model, *row.layer, with_model) : "(no layer)";
+                 });
+}
+
+std::string by_line(const char* title, const std::vector<Allocation>& allocations, size_t room,
+                    const Moment& moment) {
+  return ranking({title, moment.gpu ? "card" : "limit", "made by", "role", "largest", "made at"},
+                 rank_by_line(allocations), room, moment.ledger,
+                 [](const Row& row, const StackFrame* frame) {
+                   return (row.op ? *row.op + " in " : "") +
+                          (frame != nullptr ? frame->function.value_or("?") : "?");
+                 });
+}
+
+// What a refused buffer of XLA's would have held is the larger part of the story, so it goes first.
+std::string rankings(const Moment& moment, const Origin& failed) {
+  const bool with_model = has_several_models(moment, failed.model);
+  const auto best_ranking = [&](const char* title, const std::vector<Allocation>& allocations,
+                                size_t room) {
+    return any_layer(allocations) ? by_layer(title, allocations, room, moment, with_model)
+                                  : by_line(title, allocations, room, moment);
+  };
+  const std::vector<Allocation> held = with_buffers_opened(moment.allocations);
+  const bool has_values = failed.program && !failed.program->values.empty();
+  const std::string needed =
+      has_values ? best_ranking("NEEDED FOR", failed.program->values, kLayerRows) : "";
+  if (held.empty())
+    return needed + paragraph("HELD BY", "Nothing that this process allocated.") + "\n";
+  if (has_values) return needed + best_ranking("HELD BY", held, kLineRows);
+  if (!any_layer(held)) return by_line("HELD BY", held, kLayerRows + kLineRows, moment);
+  return by_layer("HELD BY", held, kLayerRows, moment, with_model) +
+         by_line("BY LINE", held, kLineRows, moment);
+}
+
+// PyTorch's pool alone has nothing to add to the ledger.
+std::string pools(const std::vector<Pool>& pools) {
+  if (pools.empty() || (pools.size() == 1 && !pools[0].limit)) return {};
+  Cells parts;
+  for (const Pool& pool : pools) {
+    std::string& part =
+        parts.emplace_back(fmt::format("{}'s {}:", pool.framework, pool.name.value_or("pool")));
+    if (pool.used) part += fmt::format(" {} in use", size_text(*pool.used));
+    if (pool.reserved) part += fmt::format(" of {} taken", size_text(*pool.reserved));
+    if (pool.limit) part += fmt::format(", limit {}", size_text(*pool.limit));
+    part += ".";
+  }
+  return paragraph("POOL", parts, " ");
+}
+
+std::string card(const Moment& moment) {
+  const Ledger& ledger = moment.ledger;
   const std::pair<std::string_view, Bytes> rows[] = {
       {"tensors", ledger.tensors},
       {"idle pool", ledger.pool_unused},
       {ledger.tensors.value_or(0) > 0 ? "outside the pool" : "blocks", ledger.outside_pool},
-      {ledger.free ? "unexplained (context, other processes)" : "free or unexplained",
+      {!ledger.free ? "free or unexplained"
+       : moment.gpu ? "unexplained (context, other processes)"
+                    : "unexplained",
        ledger.unexplained},
       {"free", ledger.free},
   };
@@ -106,7 +147,7 @@ std::string card(const Ledger& ledger) {
     parts.push_back(fmt::format("{}{} {}", parts.empty() ? "" : "+ ", name, size_text(*bytes)));
   }
   parts.push_back(ledger.capacity ? "= " + size_text(*ledger.capacity) : "(capacity unknown)");
-  return paragraph("CARD", parts, " ");
+  return paragraph(moment.gpu ? "CARD" : "HOST", parts, " ");
 }
 
 std::string coverage(const Coverage& seen, bool simulated) {
@@ -121,11 +162,12 @@ std::string coverage(const Coverage& seen, bool simulated) {
   return paragraph("COVERAGE", text);
 }
 
-std::string device_text(const Moment& moment) {
+std::string device_in_full(const Moment& moment) {
   Cells facts;
   if (moment.device_name) facts.push_back(*moment.device_name);
-  if (moment.ledger.capacity) facts.push_back(size_text(*moment.ledger.capacity));
-  return fmt::format("GPU {}", moment.device) +
+  if (moment.ledger.capacity)
+    facts.push_back((moment.gpu ? "" : "limit ") + size_text(*moment.ledger.capacity));
+  return (moment.gpu ? "" : "the pool in ") + device_text(moment) +
          (facts.empty() ? "" : fmt::format(" ({})", fmt::join(facts, ", ")));
 }
 
@@ -137,16 +179,29 @@ std::string headline(const std::string& text, const std::string& right) {
              : fmt::format("{}\n{:>{}}\n", shortened(left, kColumns), right, kColumns);
 }
 
-std::string state(const Process& process, const Moment& moment, const Text& failed_model) {
-  return rankings(moment, failed_model) + card(moment.ledger) +
+std::string state(const Process& process, const Moment& moment, const Origin& failed = {}) {
+  return rankings(moment, failed) + card(moment) + pools(moment.pools) +
          coverage(moment.coverage, process.simulated);
 }
 
+std::string other_failures(const Oom& oom) {
+  std::string out;
+  for (size_t i = 0; i < std::min(oom.others.size(), kOtherRequests); ++i) {
+    Cells parts = request_parts(oom.others[i], oom.moment);
+    if (i + 1 == kOtherRequests && oom.others.size() > kOtherRequests) {
+      parts.push_back(fmt::format("and {} more", oom.others.size() - kOtherRequests));
+    }
+    out += paragraph(i == 0 ? "THEN" : "", parts, "  ");
+  }
+  return out;
+}
+
 std::string failure(const Process& process, const Oom& oom) {
-  std::string out =
-      headline(device_text(oom.moment) + " ran out of memory" + when_text(oom.moment, oom.phase),
-               process_text(process));
-  out += "\n" + paragraph("FAILED", request_parts(oom), "  ");
+  std::string out = headline(
+      device_in_full(oom.moment) + " ran out of memory" + when_text(oom.moment, oom.request.phase),
+      process_text(process));
+  out += "\n" + paragraph("FAILED", request_parts(oom.request, oom.moment), "  ") +
+         other_failures(oom);
   if (oom.outcome == Outcome::kPending) {
     out += paragraph("", "This report is provisional: the job is still running, and may recover.");
   } else if (oom.allocations_after > 0) {
@@ -155,7 +210,7 @@ std::string failure(const Process& process, const Oom& oom) {
   } else if (!process.exit_code) {
     out += paragraph("", fmt::format("The job then {}.", ending_text(process)));
   }
-  out += "\n" + state(process, oom.moment, oom.origin.model);
+  out += "\n" + state(process, oom.moment, oom.request.origin);
   const std::string earlier = recovered_text(process);
   return earlier.empty() ? out : out + paragraph("EARLIER", earlier);
 }
@@ -170,10 +225,11 @@ std::string outcome(const Process& process, bool in_full) {
   const bool at_peak = process.ended == Ending::kExited;
   for (const Moment& moment : at_peak ? process.peaks : process.last) {
     out += "\n" +
-           paragraph(at_peak ? "PEAK" : "LAST STATE",
-                     fmt::format("{} live on {}{}.", size_text(moment.live_bytes()),
-                                 device_text(moment), when_text(moment))) +
-           "\n" + state(process, moment, std::nullopt);
+           paragraph(
+               at_peak ? "PEAK" : "LAST STATE",
+               fmt::format("{} live {} {}{}.", size_text(moment.live_bytes()),
+                           moment.gpu ? "on" : "in", device_in_full(moment), when_text(moment))) +
+           "\n" + state(process, moment);
   }
   return out;
 }

@@ -35,7 +35,7 @@ struct History {
     const int device = static_cast<int>(event % 2);
     const uint64_t address = 1 + event / 2 % 97 * 2 + device;
     if (event % 23 == 0) {
-      ooms[writer.add_oom(device, 1, {}, Phase::kNone, true)] = live[device];
+      ooms[writer.add_oom(device, {.bytes = 1}, true)] = live[device];
     } else if (Slot* slot = writer.find_tensor(address)) {
       writer.remove(*slot);
       live[device].erase(address);
@@ -90,11 +90,11 @@ TEST(Journal, DoesNotGrowWithTheLengthOfTheRun) {
 
 TEST(Journal, KeepsTheFirstAndLastFailuresAndCountsTheRest) {
   ScratchWriter writer;
-  for (uint64_t bytes = 1; bytes <= 50; ++bytes) writer.add_oom(0, bytes, {}, Phase::kNone, true);
-  writer.retract(*writer.find_oom(writer.add_oom(0, 99, {}, Phase::kNone, true)));
+  for (uint64_t bytes = 1; bytes <= 50; ++bytes) writer.add_oom(0, {.bytes = bytes}, true);
+  writer.retract(*writer.find_oom(writer.add_oom(0, {.bytes = 99}, true)));
   std::set<uint64_t> kept;
   for (const Oom& oom : writer.header().ooms) {
-    if (oom.clock != 0) kept.insert(oom.bytes);
+    if (oom.clock != 0) kept.insert(oom.request.bytes);
   }
   EXPECT_EQ(kept, (std::set<uint64_t>{1, 2, 3, 4, 47, 48, 49, 50}));
   EXPECT_EQ(writer.header().oom_count, 50U);

@@ -18,7 +18,7 @@ std::string small_recording() {
     writer.set_shape(tag, std::vector<int64_t>{i, 128});
     writer.add(Kind::kTensor, 0, i, 512, tag);
   }
-  writer.add_oom(0, 4096, tag, Phase::kForward, true);
+  writer.add_oom(0, {.bytes = 4096, .tag = tag, .phase = Phase::kForward}, true);
   return writer.contents();
 }
 
@@ -34,7 +34,7 @@ TEST(Reader, ACutAnywhereYieldsOnlyWhatWasWritten) {
     const report::Process process = analyse(whole.substr(0, size)).processes[0];
     if (process.ooms.empty()) continue;
     const report::Moment& moment = process.ooms[0].moment;
-    ASSERT_EQ(process.ooms[0].bytes, 4096U);
+    ASSERT_EQ(process.ooms[0].request.bytes, 4096U);
     ASSERT_NE(moment.coverage.missing.at(0).find("truncated"), std::string::npos);
     ASSERT_GE(moment.live_bytes(), most);
     most = moment.live_bytes();

@@ -7,7 +7,7 @@
 
 #include "journal/writer.h"
 
-namespace whyoom::torch {
+namespace whyoom {
 
 // The functions that take the journal rely on its lock.
 class Steps {
@@ -34,4 +34,4 @@ class Steps {
   uint64_t ooms_at_start_ = 0;
 };
 
-}  // namespace whyoom::torch
+}  // namespace whyoom

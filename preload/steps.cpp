@@ -1,8 +1,8 @@
-#include "preload/torch/steps.h"
+#include "preload/steps.h"
 
 #include <algorithm>
 
-namespace whyoom::torch {
+namespace whyoom {
 namespace {
 
 template <typename List>
@@ -46,4 +46,4 @@ void Steps::repeat_model(journal::Writer& journal) {
   ++header.step;
 }
 
-}  // namespace whyoom::torch
+}  // namespace whyoom

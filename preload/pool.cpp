@@ -1,0 +1,56 @@
+#include "preload/pool.h"
+
+#include <algorithm>
+
+#include "preload/driver.h"
+
+namespace whyoom {
+
+bool Pool::has_changed(journal::Header& header, const PoolFigures& figures) const {
+  journal::PoolBytes& bytes = header.devices[device_].pool_bytes[index_];
+  return journal::observe(bytes.reserved) != figures.reserved ||
+         journal::observe(bytes.used) == journal::kUnknown;
+}
+
+uint64_t Pool::measure_free() const {
+  return device_ == journal::kHostDevice ? journal::kUnknown : driver::free_bytes(device_);
+}
+
+void Pool::update(journal::Writer& journal, const PoolFigures& figures, uint64_t free) const {
+  journal::Device& device = journal.device(device_);
+  journal::PoolBytes& bytes = device.pool_bytes[index_];
+  device.free = free;
+  device.pools[index_].limit = figures.limit;
+  bytes.reserved = figures.reserved;
+  if (bytes.used == journal::kUnknown) bytes.used = 0;
+}
+
+// Between failures `used` is our own sum: the pool's moves on while other threads allocate.
+journal::Slot* Pool::add(journal::Writer& journal, uint64_t key, uint64_t bytes,
+                         const journal::Tag& tag) const {
+  remove(journal, key);
+  uint64_t& used = journal.device(device_).pool_bytes[index_].used;
+  used += bytes;
+  journal::Slot* slot = journal.add(journal::Kind::kTensor, device_, key, bytes, tag, index_);
+  if (slot == nullptr) used -= bytes;
+  return slot;
+}
+
+void Pool::remove(journal::Writer& journal, uint64_t key) {
+  if (journal::Slot* slot = journal.find_tensor(key)) {
+    journal.device(slot->device).pool_bytes[slot->pool].used -= slot->bytes;
+    journal.remove(*slot);
+  }
+}
+
+uint64_t Pool::refuse(journal::Writer& journal, const journal::Request& request,
+                      const PoolFigures& figures, bool reached_user) const {
+  uint64_t& used = journal.device(device_).pool_bytes[index_].used;
+  const uint64_t listed = used;
+  if (figures.used != journal::kUnknown) used = std::max(listed, figures.used);
+  const uint64_t clock = journal.add_oom(device_, request, reached_user);
+  used = listed;
+  return clock;
+}
+
+}  // namespace whyoom

@@ -1,0 +1,15 @@
+// What the recorder could not see, in words.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+namespace whyoom::report {
+
+// Both take journal::Header::gaps.
+std::vector<std::string_view> gap_sentences(uint64_t gaps);
+// Whether a framework has tensors of which nothing is known.
+bool hides_a_pool(uint64_t gaps);
+
+}  // namespace whyoom::report

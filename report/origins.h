@@ -1,0 +1,39 @@
+// Turns a recording's tags into names, shapes and stacks.
+#pragma once
+
+#include <algorithm>
+#include <span>
+
+#include "report/stacks.h"
+
+namespace whyoom::report {
+
+std::string_view role_name(journal::Role role);
+Text phase_name(journal::Phase phase);
+std::string_view framework_name(journal::Framework framework);
+
+template <typename Item>
+void largest_first(std::vector<Item>& items) {
+  std::stable_sort(items.begin(), items.end(),
+                   [](const Item& a, const Item& b) { return a.bytes > b.bytes; });
+}
+
+class Origins {
+ public:
+  // Models of one class are numbered in the order in which they appear in `oldest_first`.
+  Origins(const journal::Reader& reader, Symbolizer& symbols,
+          std::span<const journal::Slot* const> oldest_first);
+
+  Origin of(const journal::Tag& tag);
+
+ private:
+  Origin without_program(const journal::Tag& tag);
+  std::shared_ptr<const Program> program(journal::Id id);
+
+  const journal::Reader& reader_;
+  Stacks stacks_;
+  std::map<journal::Id, std::string> models_;
+  std::map<journal::Id, std::shared_ptr<const Program>> programs_;
+};
+
+}  // namespace whyoom::report
