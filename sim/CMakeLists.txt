@@ -28,7 +28,7 @@ string(APPEND allocating "|IpcOpenMem|GetMappedBuffer|GetMappedMipmapped|GraphAd
 generate_stubs(driver_stubs.cpp HEADERS cuda.h PREFIX "cu[A-Z]" REFUSE ${allocating}
                DEFINE __CUDA_API_VERSION_INTERNAL TABLE)
 add_stand_in(sim_driver libcuda.so.1 driver/card.cpp driver/devices.cpp driver/errors.cpp
-             driver/kernels.cpp driver/lookup.cpp driver/memory.cpp driver/modules.cpp driver/pools.cpp
+             driver/graphs.cpp driver/kernels.cpp driver/lookup.cpp driver/memory.cpp driver/modules.cpp driver/pools.cpp
              driver/streams.cpp driver/virtual_memory.cpp driver_stubs.cpp)
 export_only(sim_driver "" "cu*")
 link_as(libcuda.so libcuda.so.1)

@@ -71,7 +71,7 @@ Adapter::Asked Adapter::describe(Recorder& recorder, uint64_t bytes) {
   const Site& site = asked.place.site;
   journal::Tag& tag = asked.tag = graphs_.sites().tag_of(site, recorder);
   const bool is_copy = asked.kernel == nullptr || is_transfer(op);
-  if (!is_copy && (tensor == nullptr || tensor->is_optional)) {
+  if (tensor == nullptr || (tensor->is_optional && !is_copy)) {
     tag.role = Role::kWorkspace;
   } else if (is_copy && !site.makes_variable() && site.phase <= journal::Phase::kForward) {
     tag.role = Role::kInput;
@@ -96,10 +96,7 @@ void Adapter::allocated(Allocator allocator, uint64_t address, uint64_t bytes) {
   const auto known = pools_.of(allocator, address);
   if (!known) return;
   const Asked asked = describe(*known->recorder, bytes);
-  if (asked.kernel != nullptr) {
-    ++asked.kernel->allocations;
-    asked.kernel->last_address = address;
-  }
+  if (asked.kernel != nullptr) asked.kernel->note_allocation(address);
   const uint64_t counted = size_of(allocator, address).value_or(bytes);
   known->update(/*even_if_unchanged=*/false);
   known->pool.add(*known->recorder->journal(), address, counted, asked.tag);
@@ -111,7 +108,8 @@ void Adapter::refused(Allocator allocator, uint64_t bytes) {
   Recorder& recorder = *known->recorder;
   const Asked asked = describe(recorder, bytes);
   journal::Request request{.bytes = bytes, .tag = asked.tag, .phase = asked.place.site.phase};
-  request.tag.stack = NativeStack(ThreadState::get().objects).intern(recorder, request.tag.stack);
+  if (request.tag.role == Role::kOptimizer) request.phase = journal::Phase::kOptimizer;
+request.tag.stack = NativeStack(ThreadState::get().objects).intern(recorder, request.tag.stack);
   const uint64_t newest_call = calls_.newest_serial();
   recorder.prepare_for_failure();
   const PoolFigures figures = known->update(/*even_if_unchanged=*/true);
@@ -134,8 +132,7 @@ void Adapter::wrapped(Recorder& recorder, const void* tensor, uint32_t dtype) {
   journal::Slot* slot = unshaped(*journal);
   if (slot == nullptr) return;
   set_form(*journal, slot->tag, shape, dtype);
-  if (slot->tag.role == Role::kWorkspace && kernel != nullptr && kernel->place)
-    slot->tag.role = kernel->place->site.role;
+  if (slot->tag.role == Role::kWorkspace) slot->tag.role = kernel != nullptr && kernel->place ? kernel->place->site.role : Role::kInput;
 }
 
 void Adapter::kernel_finished(Recorder& recorder, KernelScope& kernel) {
@@ -145,25 +142,19 @@ void Adapter::kernel_finished(Recorder& recorder, KernelScope& kernel) {
   const KernelKind kind = known != nullptr ? *known : kind_of_kernel(kernel.named().type);
   if (known == nullptr) kinds.put(vtable, kind);
   if (kind == KernelKind::kApply) ++applications_;
-  const bool takes_input = kind == KernelKind::kAssign && kernel.allocations == 0;
-  if (kind == KernelKind::kPlain || (kernel.allocations != 1 && !takes_input)) return;
+  if (kind == KernelKind::kPlain || (kind != KernelKind::kAssign && kernel.allocations == 0)) return;
 
-  const std::string& type = kernel.named().type;
-  const bool has_handle = type.starts_with("Resource") || type.ends_with("VariableOp");
-  const auto known_site =
-      has_handle ? variables_.find(input_address(kernel.context, 0)) : std::nullopt;
-  const Site site = known_site ? *known_site : place_of(kernel).site;
-  if (!site.makes_variable()) return;
-  const uint64_t address = takes_input ? input_address(kernel.context, 1) : kernel.last_address;
-  const journal::Tag variable = graphs_.sites().tag_of(site, recorder);
-  const Recorder::Locked journal = recorder.journal();
-  journal::Slot* slot = journal->find_tensor(address);
-  // What the kernel allocated may have been a temporary, and its address taken again since.
-  if (slot == nullptr || (!takes_input && slot->tag.op != journal->text(type))) return;
-  slot->tag.stack = variable.stack;
-  slot->tag.layer = variable.layer;
-  slot->tag.layer_missed = variable.layer_missed;
-  slot->tag.role = variable.role;
+  for (const auto& [address, site, is_new] : variables_.holders_after(kernel, kind, place_of(kernel).site)) {
+    const journal::Tag variable = graphs_.sites().tag_of(site, recorder);
+    const Recorder::Locked journal = recorder.journal();
+    journal::Slot* slot = journal->find_tensor(address);
+    // What the kernel allocated may have been a temporary, and its address taken again since.
+    if (slot == nullptr || (is_new && slot->tag.op != journal->text(kernel.named().type))) continue;
+    slot->tag.stack = variable.stack;
+    slot->tag.layer = variable.layer;
+    slot->tag.layer_missed = variable.layer_missed;
+    slot->tag.role = variable.role;
+  }
 }
 
 void Adapter::handle_made(const void* tensor) {
@@ -173,7 +164,7 @@ void Adapter::handle_made(const void* tensor) {
   const Site site = kernel != nullptr ? place_of(*kernel).site
                     : call != nullptr ? call->seen.site
                                       : Site();
-  variables_.add(address_of(tensor), site);
+  variables_.add_handle(address_of(tensor), site);
 }
 
 void Adapter::compiled(Recorder& recorder, const void* module, const void* assignment) {

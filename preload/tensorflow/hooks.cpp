@@ -51,6 +51,7 @@
   X(dump_with_name, dump_program_with_result, "_ZN3xla22DumpHloModuleIfEnabledB5cxx11" WHYOOM_DUMP) \
   X(op_input, add_input, "TFE_OpAddInput")                                                         \
   X(op_inputs, add_inputs, "TFE_OpAddInputList")                                                   \
+  X(op_attribute, add_op_attribute, "TFE_OpSetAttrString")                                         \
   X(execute, execute, "TFE_Execute")                                                               \
   X(new_node, begin_node, "TF_NewOperation")                                                       \
   X(node_input, observe_node, "TF_AddInput")                                                       \
@@ -207,6 +208,9 @@ Word add_inputs(const Call& call) {
   return with_inputs(call,
                      {call.pointer<const void* const>(1), static_cast<uint32_t>(call.words[2])});
 }
+
+// For an operator with no inputs, such as the one that makes a variable.
+Word add_op_attribute(const Call& call) { return with_inputs(call, {}); }
 
 // TFE_Execute(op, outputs, count of outputs, status)
 Word execute(const Call& call) {

@@ -15,6 +15,7 @@ constexpr Row kRows[] = {
     {"/engine/base_layer", "__call__", kLayerCall},
     {"variable_ops.py", "_init_from_args", kVariable},
     {"variable_ops.py", "_variable_handle_from_shape_and_dtype", kVariable},
+    {"/ops/variables.py", "__call__", kVariable},
     {"/ops/ref_variable.py", "_init_from_args", kVariable},
     {"/ops/variables.py", "_init_from_args", kVariable},
     {"/backend/tensorflow/", "_initialize", kKerasVariable},

@@ -136,11 +136,11 @@ bool Observer::is_inner_scope(Frames frames, uint32_t stack, std::string_view pa
 // In a graph, the scope of the layer `dense` may be `dense_1`, which is another layer's name.
 std::string Observer::layer_in_scope(const Maker& maker, Frames frames, uint32_t stack) {
   Parts parts = parts_of(maker.scope);
-  if (maker.graph == 0 || !maker.has_gil) return layer_of(std::move(parts));
+  if (!maker.has_gil || parts.empty()) return layer_of(std::move(parts));
   size_t named = 0;
   const Object* previous = nullptr;
-  for (const StackFrame& frame : frames) {
-    Object* layer = frame.mark == kLayerCall ? frame.frame.local("self") : nullptr;
+  for (const StackFrame& frame : maker.graph != 0 ? frames : Frames()) {
+ Object* layer = frame.mark == kLayerCall ? frame.frame.local("self") : nullptr;
     if (layer == nullptr || layer == std::exchange(previous, layer)) continue;
     const std::string name = first_text(layer, {"name", "_name"});
     const auto part = std::find_if(

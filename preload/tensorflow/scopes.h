@@ -48,8 +48,13 @@ struct KernelScope : Scope {
   // Most kernels allocate nothing, so these wait for the first that does.
   std::optional<KernelName> name{};
   std::optional<Place> place{};
-  uint32_t allocations = 0;
-  uint64_t last_address = 0;
+  size_t allocations = 0;
+  std::array<uint64_t, 3> addresses{};  // of the first of them
+
+  void note_allocation(uint64_t address) {
+    if (allocations < addresses.size()) addresses[allocations] = address;
+    ++allocations;
+  }
 
   const KernelName& named() {
     if (!name) name = name_of(kernel, context);

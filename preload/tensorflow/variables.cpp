@@ -14,15 +14,37 @@ KernelKind kind_of_kernel(std::string_view type) {
   return KernelKind::kPlain;
 }
 
-void Variables::add(uint64_t handle, const Site& site) {
+void Variables::add_handle(uint64_t handle, const Site& site) {
   const std::lock_guard lock(mutex_);
-  if (site.makes_variable() || by_handle_.find(handle) != nullptr) by_handle_.put(handle, site);
+  if (site.makes_variable() || by_handle_.find(handle) != nullptr) by_handle_.put(handle, {site});
 }
 
-std::optional<Site> Variables::find(uint64_t handle) {
-  const std::lock_guard lock(mutex_);
-  const Site* site = by_handle_.find(handle);
-  return site != nullptr && site->makes_variable() ? std::optional(*site) : std::nullopt;
+std::vector<Variables::Holder> Variables::holders_after(KernelScope& kernel, KernelKind kind, const Site& own) {
+  const std::string& type = kernel.named().type;
+  const bool has_handle = type.starts_with("Resource") || type.ends_with("VariableOp");
+  // An optimizer's kernel takes the variable, then its slots, and has at least three inputs.
+  const int handles = !has_handle ? 0 : kind == KernelKind::kApply ? 3 : 1;
+  std::vector<Site> written;
+  bool was_applied = false;
+  for (int input = 0; input < handles; ++input) {
+    const uint64_t handle = input_address(kernel.context, input);
+    const std::lock_guard lock(mutex_);
+    Variable* variable = by_handle_.find(handle);
+    if (variable == nullptr || !variable->site.makes_variable()) break;
+    written.push_back(variable->site);
+    was_applied = std::exchange(variable->was_applied, kind == KernelKind::kApply);
+  }
+  if (written.empty() && own.makes_variable()) written.push_back(own);
+  if (written.empty()) return {};
+  if (kind == KernelKind::kAssign && kernel.allocations == 0) return {{input_address(kernel.context, 1), written[0], false}};
+
+  // A kernel copies, in order, those whose tensor is shared: a slot at first with the constant that
+  // it began as, and a variable with whatever still reads it.
+  const size_t first = !was_applied && kernel.allocations + 1 == written.size() ? 1 : 0;
+  std::vector<Holder> holders;
+  if (kernel.allocations != 1 && kernel.allocations + first != written.size()) return holders;
+  for (size_t i = 0; i < kernel.allocations; ++i) holders.push_back({kernel.addresses[i], written[first + i], true});
+  return holders;
 }
 
 }  // namespace whyoom::tensorflow

@@ -9,16 +9,29 @@ namespace whyoom::tensorflow {
 
 KernelKind kind_of_kernel(std::string_view type);
 
-// Where each variable was made, by the address of its handle's data.
 class Variables {
  public:
-  // For every new handle, since it may have an old one's address.
-  void add(uint64_t handle, const Site& site);
-  std::optional<Site> find(uint64_t handle);
+  // A tensor that now holds the variable which was made at `site`.
+  struct Holder {
+    uint64_t address;
+    Site site;
+    bool is_new;  // the kernel allocated it
+  };
+
+  // By the address of its data. Call it for every new handle: it may have an old one's address.
+  void add_handle(uint64_t handle, const Site& site);
+
+  // After a kernel that writes to variables. `own` is the kernel's site.
+  std::vector<Holder> holders_after(KernelScope& kernel, KernelKind kind, const Site& own);
 
  private:
+  struct Variable {
+    Site site;
+    bool was_applied = false;
+  };
+
   std::mutex mutex_;
-  RecentMap<Site, 32 << 10> by_handle_;
+  RecentMap<Variable, 32 << 10> by_handle_;
 };
 
 }  // namespace whyoom::tensorflow

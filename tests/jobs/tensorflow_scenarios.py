@@ -1,0 +1,283 @@
+"""TensorFlow jobs, one to a function. A line that a test refers to ends with `@name`."""
+
+import atexit
+import json
+import os
+import sys
+import threading
+import time
+
+import numpy as np
+import tensorflow as tf
+
+if os.environ.get("KERAS") == "tf_keras":
+    import tf_keras as keras
+else:
+    import keras
+
+layers = keras.layers
+MIB = 1 << 20
+facts = {}
+atexit.register(lambda: print(json.dumps(facts)))
+
+
+def floats(mebibytes):
+    return mebibytes * MIB // 4
+
+
+def pool_limit():
+    """Caps the pool at 1 GiB, whatever this version leaves free on a card."""
+    for gpu in tf.config.list_physical_devices("GPU"):
+        limit = tf.config.LogicalDeviceConfiguration(memory_limit=1024)
+        tf.config.set_logical_device_configuration(gpu, [limit])
+
+
+def note_weights(model):
+    """The bytes of each layer's weights, by the path of layers that leads to it."""
+
+    def visit(layer, path):
+        for child in getattr(layer, "blocks", []) + getattr(layer, "parts", []):
+            visit(child, f"{path}/{child.name}")
+        if isinstance(layer, layers.Dense):
+            sizes = [int(np.prod(weight.shape)) * 4 for weight in layer.weights]
+            facts.setdefault("weights", {})[path] = sizes
+
+    visit(model, model.name)
+
+
+class Block(layers.Layer):
+    def __init__(self, name):
+        super().__init__(name=name)
+        self.parts = [layers.Dense(256, name="up"), layers.Dense(256, name="down")]
+
+    def call(self, x):
+        x = self.parts[0](x)  # @up
+        x = tf.tanh(x)  # @tanh
+        return self.parts[1](x)  # @down
+
+
+class Net(keras.Model):
+    def __init__(self, blocks):
+        super().__init__(name="net")
+        self.blocks = [Block(f"block_{i}") for i in range(blocks)]
+
+    def call(self, x):
+        for block in self.blocks:
+            x = block(x)
+        return x
+
+
+def train(mode, blocks, batches):
+    """A row is 1 KiB, so a batch of 65536 is 64 MiB."""
+    model = Net(blocks)
+    optimizer = keras.optimizers.Adam()
+
+    def step(x):
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_sum(model(x))
+        gradients = tape.gradient(loss, model.trainable_weights)
+        optimizer.apply_gradients(zip(gradients, model.trainable_weights))
+
+    run = step if mode == "eager" else tf.function(step, jit_compile=mode == "xla")
+    for batch in batches:
+        run(tf.constant(np.zeros((batch, 256), np.float32)))  # @step
+        note_weights(model)
+
+
+def forward(mode):
+    pool_limit()
+    train(mode, 10, [8, 8, 65536])
+
+
+def unlimited(mode):
+    train(mode, 10, [8, 8, 65536])
+
+
+def clean(mode):
+    pool_limit()
+    train(mode, 3, [8, 65536, 8])
+    facts["peak"] = tf.config.experimental.get_memory_info("GPU:0")["peak"]
+
+
+class Lookup(layers.Layer):
+    """The gradient of a slice is as large as what was sliced."""
+
+    def call(self, table):
+        return table[:4]  # @slice
+
+
+def backward(mode):
+    pool_limit()
+    table = tf.Variable(tf.zeros((floats(600) // 256, 256)))
+    lookup, other = Lookup(name="lookup"), Lookup(name="other")
+    small = tf.Variable(tf.zeros((8, 256)))
+
+    def step():
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_sum(lookup(table.value()) * other(small.value()))
+        return tape.gradient(loss, [table, small])
+
+    (step if mode == "eager" else tf.function(step))()
+
+
+def optimizer_state():
+    pool_limit()
+    layer = layers.Dense(floats(300) // 1024, name="wide", kernel_initializer="zeros")
+    with tf.GradientTape() as tape:
+        loss = tf.reduce_sum(layer(tf.ones((4, 1024))))
+    gradients = tape.gradient(loss, layer.trainable_weights)
+    keras.optimizers.Adam().apply_gradients(zip(gradients, layer.trainable_weights))  # @apply
+
+
+def fit(compiled):
+    pool_limit()
+    model = Net(4)
+    jit = {} if compiled == "default" else {"jit_compile": compiled == "xla"}
+    model.compile("adam", "mse", **jit)
+    small, large = np.zeros((8, 256), np.float32), np.zeros((196608, 256), np.float32)
+    model.fit(small, small, batch_size=4, verbose=0)
+    note_weights(model)
+    model.fit(large, large, batch_size=len(large), shuffle=False, verbose=0)  # @fit
+
+
+def mirrored():
+    pool_limit()
+    strategy = tf.distribute.MirroredStrategy()
+    with strategy.scope():
+        model = Net(4)
+        model.compile("adam", "mse")
+    small, large = np.zeros((8, 256), np.float32), np.zeros((393216, 256), np.float32)
+    model.fit(small, small, batch_size=4, verbose=0)
+    note_weights(model)
+    model.fit(large, large, batch_size=len(large), shuffle=False, verbose=0)
+
+
+def session():
+    v1 = tf.compat.v1
+    v1.disable_eager_execution()
+    images = v1.placeholder(tf.float32, (None, 128, 256, 256))
+
+    def conv(x, name):
+        with v1.variable_scope(name):
+            kernel = v1.get_variable("kernel", (3, 3, 128, 128))
+            return tf.nn.conv2d(x, kernel, 1, "SAME", data_format="NCHW")  # @conv
+
+    x = images
+    with v1.variable_scope("dis"):
+        for i in range(1, 7):
+            with v1.variable_scope(f"res_{i}x"):
+                x = conv(conv(x, "conv1"), "conv2")
+    step = v1.train.AdamOptimizer().minimize(tf.reduce_sum(x))
+    config = v1.ConfigProto(gpu_options=v1.GPUOptions(per_process_gpu_memory_fraction=0.25))
+    with v1.Session(config=config) as running:
+        running.run(v1.global_variables_initializer())
+        for batch in (1, 4):
+            running.run(step, {images: np.zeros((batch, 128, 256, 256), np.float32)})
+
+
+def after_overflow(x):
+    """Fails once `x` is there, and before anything that needs the result."""
+    return x * tf.reduce_max(tf.fill([floats(2048)], tf.reduce_max(x)))
+
+
+def conv_lstm():
+    pool_limit()
+    model = keras.Sequential(
+        [
+            keras.Input((40, 64, 64, 1)),
+            layers.ConvLSTM2D(16, 3, padding="same", name="memory"),
+        ],
+        name="video",
+    )
+
+    @tf.function
+    def step(clips):
+        with tf.GradientTape() as tape:
+            state = model(clips)
+        return tape.gradient(state, model.trainable_weights, after_overflow(state))
+
+    step(tf.zeros((2, 40, 64, 64, 1)))
+
+
+def while_loop():
+    pool_limit()
+
+    @tf.function
+    def step(x, count):
+        with tf.GradientTape() as tape, tf.name_scope("rnn"):
+            tape.watch(x)
+
+            def body(i, state):
+                with tf.name_scope("cell"):
+                    return i + 1, tf.tanh(state)  # @body
+
+            _, state = tf.while_loop(lambda i, _: i < count, body, (0, x))
+        return tape.gradient(state, x, after_overflow(state))
+
+    step(tf.zeros((1024, 1024)), tf.constant(40))
+
+
+def parallel():
+    pool_limit()
+
+    @tf.function
+    def branches(x):
+        results = []
+        for i in range(3):
+            with tf.name_scope(f"branch_{i}"):
+                results.append(tf.tile(x, (2048 + i, 1)))
+        return results
+
+    branches(tf.zeros((1024, 256)))
+
+
+def waits():
+    """The request fits only once another thread has let go."""
+    pool_limit()
+    held = [tf.zeros(floats(700))]
+    threading.Timer(2, held.clear).start()
+    started = time.monotonic()
+    tf.ones(floats(700))
+    facts["waited"] = time.monotonic() - started
+
+
+def scratch():
+    """Leaves room for a convolution's result, but not for its workspace."""
+    pool_limit()
+    images, kernel = tf.zeros((4, 128, 256, 256)), tf.zeros((3, 3, 128, 128))
+    filler = tf.zeros(floats(1024 - 128 - 128 - 2))
+    tf.nn.conv2d(images, kernel, 1, "SAME", data_format="NCHW")
+    del filler
+
+
+def search():
+    pool_limit()
+    model = Net(2)
+    for batch in (1 << 19, 8, 8, 8):
+        try:
+            model(tf.zeros((batch, 256)))
+        except tf.errors.ResourceExhaustedError:
+            facts["caught"] = batch
+    sys.exit(3)
+
+
+def with_pytorch():
+    import torch
+
+    pool_limit()
+    ours = tf.zeros(floats(100))
+    theirs = torch.zeros(floats(200), device="cuda")
+    facts["tensorflow"] = tf.config.experimental.get_memory_info("GPU:0")["current"]
+    facts["allocated"] = torch.cuda.memory_allocated()
+    facts["reserved"] = torch.cuda.memory_reserved()
+    torch.empty(floats(3500), device="cuda")
+    del ours, theirs
+
+
+def too_large():
+    tf.zeros((4, 128, 256, 256))
+    tf.random.normal((400, 128, 256, 256))  # @large
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]](*sys.argv[2:])
