@@ -67,10 +67,11 @@ export_only(sim_libraries "" "cublas*; cudnn*; dlopen; stat64; __xstat64; statx"
 # TensorFlow and XLA look each function up on a library's handle, which skips the shadows.
 # libraries/opening.cpp gives them one of these instead.
 foreach(major 8 9)
-  add_stand_in(sim_opened${major} libwhyoom-sim-opened-${major}.so libraries/opened.cpp)
+  add_stand_in(sim_opened${major} libwhyoom-sim-opened-${major}.so libraries/nccl.cpp
+               libraries/opened.cpp)
   target_compile_definitions(sim_opened${major} PRIVATE SIM_CUDNN_MAJOR=${major})
   target_link_options(sim_opened${major} PRIVATE LINKER:--no-as-needed)
   target_link_libraries(sim_opened${major} PRIVATE sim_libraries)
   set_target_properties(sim_opened${major} PROPERTIES SKIP_BUILD_RPATH ON)
-  export_only(sim_opened${major} "" "cu*")
+  export_only(sim_opened${major} "" "cu*; nccl*")
 endforeach()

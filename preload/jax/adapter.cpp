@@ -113,11 +113,21 @@ void Adapter::add(const Pool& pool, Word buffer, journal::Tag tag) {
 }
 
 void Adapter::buffer_made(Word buffer) {
-  if (const auto pool = updated_pool_on(plugin_.device_of_buffer(buffer)))
-    add(*pool, buffer, tag_here());
+  const Word device = plugin_.device_of_buffer(buffer);
+  const auto pool = updated_pool_on(device);
+  if (!pool) return;
+  const auto message = plugin_.lack_of_memory_in(buffer);
+  if (!message) return add(*pool, buffer, tag_here());
+  buffer_refused(*message, device, plugin_.array(buffer).value_or(Array()));
+  const std::lock_guard lock(mutex_);
+  poisoned_.insert(buffer);
 }
 
-void Adapter::buffer_ended(Word buffer) { Pool::remove(*recorder_.journal(), buffer); }
+void Adapter::buffer_ended(Word buffer) {
+  const std::lock_guard lock(mutex_);
+  poisoned_.erase(buffer);
+  Pool::remove(*recorder_.journal(), buffer);
+}
 
 std::span<const Word> Adapter::devices_of(const Run& run) const {
   return run.only_device != 0 ? std::span(&run.only_device, 1)
@@ -125,20 +135,40 @@ std::span<const Word> Adapter::devices_of(const Run& run) const {
 }
 
 // JAX has no model or optimizer that we could see. The program with the most memory stands in.
-void Adapter::count_step(Word loaded, bool has_fitted) {
+void Adapter::count_step(const Program& program, bool has_fitted) {
+  if (program.output_count <= 1 && program.temporary_bytes == 0) return;  // a single operator
   const std::lock_guard lock(mutex_);
-  Program& program = programs_[loaded];
-  if (program.has_run && program.all_bytes >= largest_program_bytes_) {
-    steps_.repeat_model(*recorder_.journal());
+  if (program.name == main_program_) steps_.repeat_model(*recorder_.journal());
+  if (!has_fitted || program.all_bytes <= main_program_bytes_) return;
+  main_program_ = program.name;
+  main_program_bytes_ = program.all_bytes;
+}
+
+// Records the failure, unless the run only passes an earlier one on.
+bool Adapter::is_poisoned(const Run& run) {
+  const size_t output_count = program(run.program).output_count;
+  std::optional<std::string> message;
+  for (size_t i = 0; i < run.device_count && output_count != 0 && !message; ++i) {
+    if (run.outputs[i][0] != 0) message = plugin_.lack_of_memory_in(run.outputs[i][0]);
   }
-  if (!has_fitted) return;
-  program.has_run = true;
-  largest_program_bytes_ = std::max(largest_program_bytes_, program.all_bytes);
+  if (!message) return false;
+  bool is_passed_on = false;
+  {
+    const std::lock_guard lock(mutex_);
+    for (size_t i = 0; i < run.device_count; ++i) {
+      for (const Word argument : std::span(run.arguments[i], run.argument_count))
+        is_passed_on |= poisoned_.contains(argument);
+      poisoned_.insert(run.outputs[i], run.outputs[i] + output_count);
+    }
+  }
+  if (!is_passed_on) program_refused(*message, run);
+  return true;
 }
 
 void Adapter::program_ran(const Run& run) {
+  if (is_poisoned(run)) return;
   const Program program = this->program(run.program);
-  count_step(run.program, true);
+  count_step(program, true);
   const journal::Tag tag = tag_here(program.name);
   const std::span<const Word> devices = devices_of(run);
   for (size_t i = 0; i < std::min(run.device_count, devices.size()); ++i) {
@@ -179,23 +209,19 @@ void Adapter::refused(std::string_view message, std::span<const Word> devices,
   pool->refuse(*journal, request, figures, /*reached_user=*/true);
 }
 
-void Adapter::buffer_refused(Word error, Word device, const Array& array) {
-  const auto message = plugin_.lack_of_memory(error);
-  if (!message) return;
-  journal::Request request = request_of(xla::read_refusal(*message), tag_here());
+void Adapter::buffer_refused(std::string_view message, Word device, const Array& array) {
+  journal::Request request = request_of(xla::read_refusal(message), tag_here());
   if (array.bytes != 0) {
     request = {.bytes = array.bytes, .tag = request.tag};
     set_form(request.tag, array);
   }
-  refused(*message, {&device, 1}, request);
+  refused(message, {&device, 1}, request);
 }
 
-void Adapter::program_refused(Word error, const Run& run) {
-  const auto message = plugin_.lack_of_memory(error);
-  if (!message) return;
+void Adapter::program_refused(std::string_view message, const Run& run) {
   const Program program = this->program(run.program);
-  count_step(run.program, false);
-  const auto refusal = xla::read_refusal(*message);
+  count_step(program, false);
+  const auto refusal = xla::read_refusal(message);
   journal::Request request = request_of(refusal, tag_here(program.name));
 
   // Only the size tells which of the program's buffers it was.
@@ -212,26 +238,23 @@ void Adapter::program_refused(Word error, const Run& run) {
     request = {.bytes = outputs[0].bytes, .tag = request.tag};
     set_form(request.tag, outputs[0]);
   }
-  refused(*message, devices_of(run), request);
+  refused(message, devices_of(run), request);
 }
 
-void Adapter::compiler_refused(Word error, Word client) {
-  const auto message = plugin_.lack_of_memory(error);
-  if (!message) return;
+void Adapter::compiler_refused(std::string_view message, Word client) {
   const journal::Id op = recorder_.journal()->text("XLA's compiler");
-  refused(*message, plugin_.devices(Function::kClientDevices, client),
-          request_of(xla::read_refusal(*message), tag_here(op)));
+  refused(message, plugin_.devices(Function::kClientDevices, client),
+          request_of(xla::read_refusal(message), tag_here(op)));
 }
 
-void Adapter::error_read(Word error) {
-  const auto message = plugin_.lack_of_memory(error);
-  if (!message || std::hash<std::string_view>()(*message) == last_refusal_) return;
+void Adapter::error_read(std::string_view message) {
+  if (std::hash<std::string_view>()(message) == last_refusal_) return;
   std::vector<Word> devices;
   {
     const std::lock_guard lock(mutex_);
     for (const auto& [device, pool] : pools_) devices.push_back(device);
   }
-  refused(*message, devices, request_of(xla::read_refusal(*message), tag_here()));
+  refused(message, devices, request_of(xla::read_refusal(message), tag_here()));
 }
 
 }  // namespace whyoom::jax

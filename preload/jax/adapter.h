@@ -4,6 +4,7 @@
 
 #include <mutex>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "preload/jax/pjrt.h"
 #include "preload/recorder.h"
@@ -35,12 +36,12 @@ class Adapter {
   void program_ran(const Run& run);
   void program_ended(Word program);
 
-  // These do nothing unless the error is a lack of memory.
-  void buffer_refused(Word error, Word device, const Array& array);
-  void program_refused(Word error, const Run& run);
-  void compiler_refused(Word error, Word client);
+  // Each with the plugin's message.
+  void buffer_refused(std::string_view message, Word device, const Array& array);
+  void program_refused(std::string_view message, const Run& run);
+  void compiler_refused(std::string_view message, Word client);
   // For a failure that no call returned, and that JAX gets when it waits for a result.
-  void error_read(Word error);
+  void error_read(std::string_view message);
 
  private:
   struct Program {
@@ -50,7 +51,6 @@ class Adapter {
     uint64_t temporary_bytes = 0;
     uint64_t all_bytes = 0;
     bool may_take_donations = false;
-    bool has_run = false;
   };
 
   Adapter(Recorder& recorder, Plugin plugin);
@@ -62,7 +62,8 @@ class Adapter {
   std::span<const Word> devices_of(const Run& run) const;
   void add(const Pool& pool, Word buffer, journal::Tag tag);
   void set_form(journal::Tag& tag, const Array& array);
-  void count_step(Word loaded, bool has_fitted);
+  void count_step(const Program& program, bool has_fitted);
+  bool is_poisoned(const Run& run);
   void refused(std::string_view message, std::span<const Word> devices, journal::Request request);
 
   static inline std::atomic<Adapter*> active_ = nullptr;
@@ -75,7 +76,9 @@ class Adapter {
   std::mutex mutex_;                                     // taken before the journal's
   std::unordered_map<Word, std::optional<Pool>> pools_;  // by device
   std::unordered_map<Word, Program> programs_;
-  uint64_t largest_program_bytes_ = 0;
+  std::unordered_set<Word> poisoned_;  // buffers that stand for a failure, and hold nothing
+  journal::Id main_program_ = 0;       // the name of the one with the most memory
+  uint64_t main_program_bytes_ = 0;
 };
 
 }  // namespace whyoom::jax

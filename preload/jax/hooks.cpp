@@ -44,7 +44,8 @@ void made(const Array& array, Fields place, Word buffer, Word error) {
   if (adapter == nullptr) return;
   if (error == 0) return adapter->buffer_made(buffer);
   const Word device = place[1] != 0 ? plugin().device_of_memory(place[1]) : place[0];
-  adapter->buffer_refused(error, device, array);
+  if (const auto message = plugin().lack_of_memory(error))
+    adapter->buffer_refused(*message, device, array);
 }
 
 template <size_t Type, size_t Place, size_t Buffer>
@@ -86,13 +87,15 @@ void executed(Fields fields, Word error) {
   if (adapter == nullptr) return;
   const Run run{fields[0], reinterpret_cast<const Word* const*>(fields[2]), fields[3],
                 fields[4], reinterpret_cast<const Word* const*>(fields[5]), fields[7]};
-  error == 0 ? adapter->program_ran(run) : adapter->program_refused(error, run);
+  if (error == 0) return adapter->program_ran(run);
+  if (const auto message = plugin().lack_of_memory(error)) adapter->program_refused(*message, run);
 }
 
 // The compiler tries kernels out, on buffers from the pool.
 void compiled(Fields fields, Word error) {
-  if (error == 0 || !plugin().lack_of_memory(error)) return;
-  if (Adapter* adapter = Adapter::start(plugin())) adapter->compiler_refused(error, fields[0]);
+  const auto message = error != 0 ? plugin().lack_of_memory(error) : std::nullopt;
+  if (Adapter* adapter = message ? Adapter::start(plugin()) : nullptr)
+    adapter->compiler_refused(*message, fields[0]);
 }
 
 void buffer_ending(Fields fields) {
@@ -104,7 +107,9 @@ void program_ending(Fields fields) {
 }
 
 void error_read(Fields fields) {
-  if (Adapter* adapter = Adapter::active()) adapter->error_read(fields[0]);
+  Adapter* adapter = Adapter::active();
+  if (const auto message = adapter != nullptr ? plugin().lack_of_memory(fields[0]) : std::nullopt)
+    adapter->error_read(*message);
 }
 
 template <Function Hooked, void (*Handler)(Fields, Word)>

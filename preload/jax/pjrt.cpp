@@ -127,6 +127,24 @@ bool Plugin::is_deleted(Word buffer) const {
   return answer && is_true((*answer)[1]);
 }
 
+std::optional<std::string> Plugin::lack_of_memory_in(Word buffer) const {
+  // Older ones return the error, and would queue work on the GPU to answer this.
+  constexpr uint32_t kOldestMinor = 76;
+  const auto event =
+      table_[4] >> 32 >= kOldestMinor ? ask(Function::kReadyEvent, buffer) : std::nullopt;
+  if (!event) return std::nullopt;
+  std::optional<std::string> message;
+  if (is_true(ask(Function::kEventIsReady, (*event)[1]).value_or(Answer())[1])) {
+    Word arguments[] = {3 * sizeof(Word), 0, (*event)[1]};
+    if (const Word error = entry(Function::kEventError)(arguments); error != 0) {
+      message = lack_of_memory(error);
+      ask(Function::kErrorDestroy, error);
+    }
+  }
+  ask(Function::kEventDestroy, (*event)[1]);
+  return message;
+}
+
 Word Plugin::device_of_buffer(Word buffer) const {
   if (const auto memory = ask(Function::kBufferMemory, buffer); memory && (*memory)[1] != 0) {
     return device_of_memory((*memory)[1]);

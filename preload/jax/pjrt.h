@@ -20,6 +20,9 @@ enum class Function : uint8_t {
   kErrorDestroy = 5,
   kErrorMessage = 6,
   kErrorCode = 7,
+  kEventDestroy = 10,
+  kEventIsReady = 11,
+  kEventError = 12,
   kClientDevices = 21,
   kCompile = 25,
   kBufferFromHost = 27,
@@ -44,6 +47,7 @@ enum class Function : uint8_t {
   kBufferDelete = 72,
   kBufferIsDeleted = 73,
   kCopyToDevice = 74,
+  kReadyEvent = 77,
   kOutputTypes = 95,
   kOutputDimensions = 96,
   kCopyToMemory = 97,
@@ -91,6 +95,8 @@ class Plugin {
 
   std::optional<Array> array(Word buffer) const;
   bool is_deleted(Word buffer) const;
+  // Newer plugins return a buffer that they could not allocate, with the error in its place.
+  std::optional<std::string> lack_of_memory_in(Word buffer) const;
   // Zero for a buffer or memory on the host.
   Word device_of_buffer(Word buffer) const;
   Word device_of_memory(Word memory) const;

@@ -98,24 +98,26 @@ void Adapter::allocated(Allocator allocator, uint64_t address, uint64_t bytes) {
   const Asked asked = describe(*known->recorder, bytes);
   if (asked.kernel != nullptr) asked.kernel->note_allocation(address);
   const uint64_t counted = size_of(allocator, address).value_or(bytes);
-  known->update(/*even_if_unchanged=*/false);
-  known->pool.add(*known->recorder->journal(), address, counted, asked.tag);
+  known->add(address, counted, asked.tag);
 }
 
-void Adapter::refused(Allocator allocator, uint64_t bytes) {
+void Adapter::refused(Allocator allocator, uint64_t bytes, bool is_optional) {
+  if (is_optional && find_scope<TensorScope>() != nullptr) return;  // a kernel's scratch space
   const auto known = pools_.of(allocator, 0);
   if (!known) return;
   Recorder& recorder = *known->recorder;
   const Asked asked = describe(recorder, bytes);
   journal::Request request{.bytes = bytes, .tag = asked.tag, .phase = asked.place.site.phase};
   if (request.tag.role == Role::kOptimizer) request.phase = journal::Phase::kOptimizer;
-request.tag.stack = NativeStack(ThreadState::get().objects).intern(recorder, request.tag.stack);
+  request.tag.stack = NativeStack(ThreadState::get().objects).intern(recorder, request.tag.stack);
   const uint64_t newest_call = calls_.newest_serial();
   recorder.prepare_for_failure();
-  const PoolFigures figures = known->update(/*even_if_unchanged=*/true);
+  const PoolFigures figures = known->update();
   const Recorder::Locked journal = recorder.journal();
   if (asked.kernel != nullptr && !asked.kernel->named().node.empty())
     request.node = journal->text(asked.kernel->named().node);
+  if (is_optional)
+    return failures_.refused_in_doubt(*journal, known->pool, figures, request, asked.place.owner);
   failures_.refused(*journal, known->pool, figures, request, asked.place.owner, newest_call);
 }
 
@@ -132,7 +134,8 @@ void Adapter::wrapped(Recorder& recorder, const void* tensor, uint32_t dtype) {
   journal::Slot* slot = unshaped(*journal);
   if (slot == nullptr) return;
   set_form(*journal, slot->tag, shape, dtype);
-  if (slot->tag.role == Role::kWorkspace) slot->tag.role = kernel != nullptr && kernel->place ? kernel->place->site.role : Role::kInput;
+  if (slot->tag.role == Role::kWorkspace)
+    slot->tag.role = kernel != nullptr && kernel->place ? kernel->place->site.role : Role::kInput;
 }
 
 void Adapter::kernel_finished(Recorder& recorder, KernelScope& kernel) {
@@ -142,9 +145,11 @@ void Adapter::kernel_finished(Recorder& recorder, KernelScope& kernel) {
   const KernelKind kind = known != nullptr ? *known : kind_of_kernel(kernel.named().type);
   if (known == nullptr) kinds.put(vtable, kind);
   if (kind == KernelKind::kApply) ++applications_;
-  if (kind == KernelKind::kPlain || (kind != KernelKind::kAssign && kernel.allocations == 0)) return;
+  if (kind == KernelKind::kPlain || (kind != KernelKind::kAssign && kernel.allocations == 0))
+    return;
 
-  for (const auto& [address, site, is_new] : variables_.holders_after(kernel, kind, place_of(kernel).site)) {
+  for (const auto& [address, site, is_new] :
+       variables_.holders_after(kernel, kind, place_of(kernel).site)) {
     const journal::Tag variable = graphs_.sites().tag_of(site, recorder);
     const Recorder::Locked journal = recorder.journal();
     journal::Slot* slot = journal->find_tensor(address);
@@ -213,7 +218,7 @@ void Adapter::record_complaint(const CallScope& call, std::string_view message) 
                            .phase = site.phase,
                            .is_approximate = static_cast<uint8_t>(complaint->is_approximate)};
   recorder->prepare_for_failure();
-  const PoolFigures figures = known ? known->update(/*even_if_unchanged=*/true) : PoolFigures();
+  const PoolFigures figures = known ? known->update() : PoolFigures();
   const uint64_t free =
       *device != journal::kHostDevice ? driver::free_bytes(*device) : journal::kUnknown;
 

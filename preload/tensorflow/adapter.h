@@ -23,7 +23,7 @@ class Adapter {
   void note_optimizer() { progress_.note_optimizer(); }
 
   void allocated(Allocator allocator, uint64_t address, uint64_t bytes);
-  void refused(Allocator allocator, uint64_t bytes);
+  void refused(Allocator allocator, uint64_t bytes, bool is_optional);
   // A tensor has been put around memory that was allocated without one.
   void wrapped(Recorder& recorder, const void* tensor, uint32_t dtype);
 

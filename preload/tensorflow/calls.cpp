@@ -81,7 +81,9 @@ Place Calls::place_of(const KernelName& kernel, const CallScope* own) {
 
 Place Calls::place_of_only_call() {
   const std::lock_guard lock(mutex_);
-  return open_.size() == 1 ? Place{.site = open_[0].site, .graph = open_[0].graph} : Place{};
+  return open_.size() == 1
+             ? Place{.site = open_[0].site, .owner = open_[0].serial, .graph = open_[0].graph}
+             : Place{};
 }
 
 }  // namespace whyoom::tensorflow

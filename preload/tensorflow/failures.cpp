@@ -22,6 +22,7 @@ std::string_view after(std::string_view text, std::string_view lead, std::string
 
 void Failures::refused(journal::Writer& journal, const Pool& pool, const PoolFigures& figures,
                        const journal::Request& request, uint64_t owner, uint64_t newest) {
+  drop_doubt(journal);
   const auto now = std::chrono::steady_clock::now();
   const bool is_recent = now - std::exchange(last_time_, now) < kLongestPause;
   const bool is_same_run = owner_ != 0 && owner != 0 ? owner == owner_ : is_recent;
@@ -38,7 +39,29 @@ void Failures::refused(journal::Writer& journal, const Pool& pool, const PoolFig
   listed_ = 0;
 }
 
+void Failures::drop_doubt(journal::Writer& journal) {
+  if (journal::Oom* oom = journal.find_oom(std::exchange(doubtful_clock_, 0)))
+    journal.retract(*oom);
+}
+
+void Failures::refused_in_doubt(journal::Writer& journal, const Pool& pool,
+                                const PoolFigures& figures, const journal::Request& request,
+                                uint64_t owner) {
+  drop_doubt(journal);
+  if (open_clock_ != 0 && owner == owner_) return;
+  doubtful_clock_ = pool.refuse(journal, request, figures, /*reached_user=*/false);
+  doubtful_owner_ = owner;
+}
+
 bool Failures::call_ended(journal::Writer& journal, uint64_t serial, const Status& status) {
+  if (doubtful_clock_ != 0 && (serial == doubtful_owner_ || doubtful_owner_ == 0)) {
+    if (status.is_exhausted) {
+      open_clock_ = std::exchange(doubtful_clock_, 0);
+      owner_ = serial;
+      newest_call_ = std::max(newest_call_, serial);
+    }
+    drop_doubt(journal);
+  }
   const bool is_owner = serial == owner_;
   journal::Oom* oom =
       is_owner || (owner_ == 0 && status.is_exhausted) ? journal.find_oom(open_clock_) : nullptr;

@@ -15,10 +15,19 @@ class Failures {
   void refused(journal::Writer& journal, const Pool& pool, const PoolFigures& figures,
                const journal::Request& request, uint64_t owner, uint64_t newest);
 
+  // XLA's compiler says that it can do without, and may then fail after all. The state is kept in
+  // case a call ends with this error, and dropped if not.
+  void refused_in_doubt(journal::Writer& journal, const Pool& pool, const PoolFigures& figures,
+                        const journal::Request& request, uint64_t owner);
+
   // False if the call ran out of memory and no refusal accounts for that.
   bool call_ended(journal::Writer& journal, uint64_t serial, const Status& status);
 
  private:
+  void drop_doubt(journal::Writer& journal);
+
+  uint64_t doubtful_clock_ = 0;
+  uint64_t doubtful_owner_ = 0;
   uint64_t open_clock_ = 0;
   uint64_t owner_ = 0;
   uint64_t newest_call_ = 0;  // at the last refusal

@@ -87,8 +87,8 @@ Word allocate(const Call& call, AllocatorKind kind, bool is_optional) {
   const Word bytes = call.words[2];
   if (address != 0) {
     Adapter::get().allocated(allocator, address, bytes);
-  } else if (bytes != 0 && !is_optional) {
-    Adapter::get().refused(allocator, bytes);
+  } else if (bytes != 0) {
+    Adapter::get().refused(allocator, bytes, is_optional);
   }
   return address;
 }

@@ -239,7 +239,12 @@ Status read_status(const void* status) {
   constexpr int kResourceExhausted = 8;
   const int code = status_code && status_message ? static_cast<int>(status_code(status)) : 0;
   if (code == 0) return {};
-  return {true, code == kResourceExhausted, reinterpret_cast<const char*>(status_message(status))};
+  const std::string_view message = reinterpret_cast<const char*>(status_message(status));
+  // The autotuner wraps the allocator's error in one of another code.
+  return {true,
+          code == kResourceExhausted ||
+              message.find("Out of memory while trying to allocate") != std::string_view::npos,
+          message};
 }
 
 bool is_tape_recording() {

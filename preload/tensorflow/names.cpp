@@ -56,14 +56,20 @@ bool is_gradient(std::string_view node) {
 }
 
 std::string without_rewrites(std::string_view node) {
-  Parts parts = parts_of(node.substr(0, node.find('-')));
+  // The memory optimizer's copies are named after the node that they serve, and one of its ports.
+  for (const std::string_view prefix : {"swap_in_", "swap_out_"}) {
+    if (node.starts_with(prefix)) node = without_number(node.substr(prefix.size()));
+  }
+  Parts parts = parts_of(node);
   while (parts.size() > 1 && is_serial(parts.back())) parts.pop_back();
+  // The layout optimizer adds `-0-TransposeNHWCToNCHW-LayoutOptimizer`.
+  if (!parts.empty()) parts.back() = parts.back().substr(0, parts.back().find('-'));
   // `dense/ArithmeticOptimizer/AddOpsRewrite_add` was `dense/add`.
   if (parts.size() > 1 && parts[parts.size() - 2] == "ArithmeticOptimizer") {
     parts.back().remove_prefix(parts.back().find('_') + 1);
   }
   std::erase_if(parts, [](std::string_view part) {
-    return part == "ArithmeticOptimizer" || part == "ConstantFolding";
+    return is_one_of(part, {"ArithmeticOptimizer", "ConstantFolding", "Recomputed"});
   });
   return joined(parts);
 }

@@ -140,7 +140,7 @@ std::string Observer::layer_in_scope(const Maker& maker, Frames frames, uint32_t
   size_t named = 0;
   const Object* previous = nullptr;
   for (const StackFrame& frame : maker.graph != 0 ? frames : Frames()) {
- Object* layer = frame.mark == kLayerCall ? frame.frame.local("self") : nullptr;
+    Object* layer = frame.mark == kLayerCall ? frame.frame.local("self") : nullptr;
     if (layer == nullptr || layer == std::exchange(previous, layer)) continue;
     const std::string name = first_text(layer, {"name", "_name"});
     const auto part = std::find_if(

@@ -25,15 +25,27 @@ std::optional<int> device_of(const std::string& name, uint64_t address) {
 
 }  // namespace
 
-PoolFigures KnownPool::update(bool even_if_unchanged) const {
+PoolFigures KnownPool::update() const {
   const auto read = figures_of(allocator);
   const PoolFigures figures = read.value_or(PoolFigures());
-  if (!even_if_unchanged && !pool.has_changed(recorder->header(), figures)) return figures;
+
   const uint64_t free = pool.measure_free();
   const Recorder::Locked journal = recorder->journal();
   if (!read) journal->note(journal::Gap::kTensorFlowFacts);
   pool.update(*journal, figures, free);
   return figures;
+}
+
+void KnownPool::add(uint64_t address, uint64_t bytes, const journal::Tag& tag) const {
+  const PoolFigures figures = figures_of(allocator).value_or(PoolFigures());
+  // A pool that does not say when it grows leaves the driver's figure good for one moment only.
+  const bool is_silent = figures.reserved == journal::kUnknown;
+  if (pool.has_changed(recorder->header(), figures) ||
+      (is_silent && recorder->journal()->would_peak(pool.device(), bytes)))
+    update();
+  const Recorder::Locked journal = recorder->journal();
+  pool.add(*journal, address, bytes, tag);
+  if (is_silent) journal->device(pool.device()).free = journal::kUnknown;
 }
 
 std::optional<KnownPool> Pools::of(Allocator allocator, uint64_t address) {

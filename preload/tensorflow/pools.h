@@ -15,7 +15,8 @@ struct KnownPool {
   Pool pool;
 
   // Brings the journal's figures up to date, and returns them.
-  PoolFigures update(bool even_if_unchanged) const;
+  PoolFigures update() const;
+  void add(uint64_t address, uint64_t bytes, const journal::Tag& tag) const;
 };
 
 class Pools {

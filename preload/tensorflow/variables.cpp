@@ -19,7 +19,8 @@ void Variables::add_handle(uint64_t handle, const Site& site) {
   if (site.makes_variable() || by_handle_.find(handle) != nullptr) by_handle_.put(handle, {site});
 }
 
-std::vector<Variables::Holder> Variables::holders_after(KernelScope& kernel, KernelKind kind, const Site& own) {
+std::vector<Variables::Holder> Variables::holders_after(KernelScope& kernel, KernelKind kind,
+                                                        const Site& own) {
   const std::string& type = kernel.named().type;
   const bool has_handle = type.starts_with("Resource") || type.ends_with("VariableOp");
   // An optimizer's kernel takes the variable, then its slots, and has at least three inputs.
@@ -34,16 +35,22 @@ std::vector<Variables::Holder> Variables::holders_after(KernelScope& kernel, Ker
     written.push_back(variable->site);
     was_applied = std::exchange(variable->was_applied, kind == KernelKind::kApply);
   }
-  if (written.empty() && own.makes_variable()) written.push_back(own);
+  if (written.empty() && own.makes_variable()) {
+    // A session makes its handles before it runs any kernel, so they come with no site.
+    if (has_handle) add_handle(input_address(kernel.context, 0), own);
+    written.push_back(own);
+  }
   if (written.empty()) return {};
-  if (kind == KernelKind::kAssign && kernel.allocations == 0) return {{input_address(kernel.context, 1), written[0], false}};
+  if (kind == KernelKind::kAssign && kernel.allocations == 0)
+    return {{input_address(kernel.context, 1), written[0], false}};
 
   // A kernel copies, in order, those whose tensor is shared: a slot at first with the constant that
   // it began as, and a variable with whatever still reads it.
   const size_t first = !was_applied && kernel.allocations + 1 == written.size() ? 1 : 0;
   std::vector<Holder> holders;
   if (kernel.allocations != 1 && kernel.allocations + first != written.size()) return holders;
-  for (size_t i = 0; i < kernel.allocations; ++i) holders.push_back({kernel.addresses[i], written[first + i], true});
+  for (size_t i = 0; i < kernel.allocations; ++i)
+    holders.push_back({kernel.addresses[i], written[first + i], true});
   return holders;
 }
 

@@ -9,7 +9,15 @@
 #include <vector>
 
 struct CUmod_st {
-  std::map<std::string, std::vector<char>> variables;
+  // XLA checks that each is aligned like device memory.
+  struct alignas(256) Piece {
+    char bytes[256];
+  };
+  struct Variable {
+    size_t bytes;
+    std::vector<Piece> memory;
+  };
+  std::map<std::string, Variable> variables;
 };
 
 namespace {
@@ -28,7 +36,9 @@ CUresult load(CUmodule* module, const void* image) {
          std::span(reinterpret_cast<const Elf64_Sym*>(file + table.sh_offset),
                    table.sh_size / sizeof(Elf64_Sym))) {
       if (ELF64_ST_TYPE(symbol.st_info) == STT_FUNC || symbol.st_size == 0) continue;
-      (*module)->variables[names + symbol.st_name].resize(symbol.st_size);
+      const size_t pieces = symbol.st_size / sizeof(CUmod_st::Piece) + 1;
+      (*module)->variables[names + symbol.st_name] = {symbol.st_size,
+                                                      std::vector<CUmod_st::Piece>(pieces)};
     }
   }
   return CUDA_SUCCESS;
@@ -55,8 +65,8 @@ CUresult cuModuleUnload(CUmodule module) {
 CUresult cuModuleGetGlobal(CUdeviceptr* address, size_t* bytes, CUmodule module, const char* name) {
   const auto found = module->variables.find(name);
   if (found == module->variables.end()) return CUDA_ERROR_NOT_FOUND;
-  if (address != nullptr) *address = reinterpret_cast<CUdeviceptr>(found->second.data());
-  if (bytes != nullptr) *bytes = found->second.size();
+  if (address != nullptr) *address = reinterpret_cast<CUdeviceptr>(found->second.memory.data());
+  if (bytes != nullptr) *bytes = found->second.bytes;
   return CUDA_SUCCESS;
 }
 

@@ -8,6 +8,7 @@ struct CUmemPoolHandle_st {
   int device = 0;
   uint64_t used = 0;
   uint64_t most_used = 0;
+  uint64_t threshold = 0;  // only remembered
 };
 
 namespace {
@@ -52,9 +53,19 @@ CUresult cuMemPoolGetAttribute(CUmemoryPool pool, CUmemPool_attribute attribute,
     case CU_MEMPOOL_ATTR_USED_MEM_HIGH:
       *static_cast<uint64_t*>(value) = pool->most_used;
       return CUDA_SUCCESS;
+    case CU_MEMPOOL_ATTR_RELEASE_THRESHOLD:
+      *static_cast<uint64_t*>(value) = pool->threshold;
+      return CUDA_SUCCESS;
     default:
       return CUDA_ERROR_NOT_SUPPORTED;
   }
+}
+
+CUresult cuMemPoolSetAttribute(CUmemoryPool pool, CUmemPool_attribute attribute, void* value) {
+  const std::lock_guard lock(pools_mutex);
+  if (attribute == CU_MEMPOOL_ATTR_RELEASE_THRESHOLD)
+    pool->threshold = *static_cast<uint64_t*>(value);
+  return CUDA_SUCCESS;
 }
 
 CUresult cuMemAllocFromPoolAsync(CUdeviceptr* address, size_t bytes, CUmemoryPool pool,

@@ -1,12 +1,7 @@
-// The driver's streams and events. All work is complete at once, and no stream is ever capturing.
+// The driver's streams and events. All work is complete at once.
 #include <cuda.h>
 
 extern "C" {
-
-CUresult cuStreamIsCapturing(CUstream /*stream*/, CUstreamCaptureStatus* status) {
-  *status = CU_STREAM_CAPTURE_STATUS_NONE;
-  return CUDA_SUCCESS;
-}
 
 CUresult cuStreamGetCtx(CUstream /*stream*/, CUcontext* context) {
   return cuCtxGetCurrent(context);

@@ -7,9 +7,9 @@
 
 namespace {
 
-constexpr std::string_view kLibraries[] = {"libcublas.so",  "libcublasLt.so", "libcudnn.so",
-                                           "libcufft.so",   "libcurand.so",   "libcusolver.so",
-                                           "libcusparse.so"};
+constexpr std::string_view kLibraries[] = {"libcublas.so",   "libcublasLt.so", "libcudnn.so",
+                                           "libcufft.so",    "libcurand.so",   "libcusolver.so",
+                                           "libcusparse.so", "libnccl.so"};
 constexpr std::string_view kCallers[] = {"/libtensorflow_", "/_pywrap_tensorflow_internal",
                                          "/xla_cuda_plugin.so", "/jax_cuda"};
 

@@ -45,7 +45,9 @@ def train_step(weights, x):
 def train(rows):
     weights = [jnp.ones((256, 256)) for _ in range(8)]
     small, large = jnp.ones((8, 256)), jnp.ones((int(rows), 256))
-    facts["temporaries"] = train_step.lower(weights, large).compile().memory_analysis().temp_size_in_bytes
+    facts["temporaries"] = (
+        train_step.lower(weights, large).compile().memory_analysis().temp_size_in_bytes
+    )
     for _ in range(2):
         weights = train_step(weights, small)
     note_arrays()

@@ -129,27 +129,32 @@ def optimizer_state():
     keras.optimizers.Adam().apply_gradients(zip(gradients, layer.trainable_weights))  # @apply
 
 
+def fit_small_then_large(model, rows):
+    """The data is narrow, so that it is the model that fills the card."""
+    for batch in (4, rows):
+        data = np.zeros((batch, 1), np.float32)
+        batches = tf.data.Dataset.from_tensors((data, data)).repeat()
+        model.fit(batches, steps_per_epoch=2, shuffle=False, verbose=0)  # @fit
+        note_weights(model)
+
+
 def fit(compiled):
     pool_limit()
-    model = Net(4)
-    jit = {} if compiled == "default" else {"jit_compile": compiled == "xla"}
-    model.compile("adam", "mse", **jit)
-    small, large = np.zeros((8, 256), np.float32), np.zeros((196608, 256), np.float32)
-    model.fit(small, small, batch_size=4, verbose=0)
-    note_weights(model)
-    model.fit(large, large, batch_size=len(large), shuffle=False, verbose=0)  # @fit
+    model = Net(10)
+    model.compile(
+        "adam", "mse", **({} if compiled == "default" else {"jit_compile": compiled == "xla"})
+    )
+    fit_small_then_large(model, 131072)
 
 
 def mirrored():
     pool_limit()
-    strategy = tf.distribute.MirroredStrategy()
-    with strategy.scope():
-        model = Net(4)
+    # Up to 2.15, TensorFlow has its own copy of NCCL, for which the simulator cannot stand in.
+    without_nccl = tf.distribute.ReductionToOneDevice() if tf.__version__ < "2.16" else None
+    with tf.distribute.MirroredStrategy(cross_device_ops=without_nccl).scope():
+        model = Net(10)
         model.compile("adam", "mse")
-    small, large = np.zeros((8, 256), np.float32), np.zeros((393216, 256), np.float32)
-    model.fit(small, small, batch_size=4, verbose=0)
-    note_weights(model)
-    model.fit(large, large, batch_size=len(large), shuffle=False, verbose=0)
+    fit_small_then_large(model, 262144)
 
 
 def session():
@@ -261,7 +266,8 @@ def search():
     sys.exit(3)
 
 
-def with_pytorch():
+def with_pytorch(packages):
+    sys.path.append(packages)
     import torch
 
     pool_limit()
