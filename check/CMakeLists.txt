@@ -27,4 +27,6 @@ if(WHYOOM_STATIC_RUNTIME)
   target_link_libraries(static-probe PRIVATE ${WHYOOM_STATIC_RUNTIME} rt pthread)
 endif()
 
-configure_file(probes/pytorch_job.py ${probes}/pytorch_job.py COPYONLY)
+foreach(job pytorch_job.py tensorflow_job.py jax_job.py)
+  configure_file(probes/${job} ${probes}/${job} COPYONLY)
+endforeach()

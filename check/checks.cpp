@@ -105,25 +105,34 @@ Row check_blocks(const Setup& setup, const std::string& name,
   });
 }
 
-Row check_pytorch(Setup& setup, const std::string& python) {
-  return as_row("PyTorch in " + python, [&] {
-    const auto [job, oom] = observe(setup, {python, setup.probe("pytorch_job.py")}, 100s);
-    for (const Json& runtime : job["runtimes"]) setup.runtimes.push_back(runtime);
+Row check_framework(Setup& setup, const Framework& framework, const std::string& python) {
+  return as_row(fmt::format("{} in {}", framework.name, python), [&] {
+    const Observed observed = observe(setup, {python, setup.probe(framework.job)}, 100s);
+    const Json& job = observed.job;
+    const Json& oom = observed.oom;
+    for (const Json& runtime : job.value("runtimes", Json::array()))
+      setup.runtimes.push_back(runtime);
     const Json& ledger = oom["ledger"];
-    require(has_line_in(oom["request"]["stack"], "pytorch_job.py"),
-            "the stack lacks the job's line");
-    require_equal("the tensor bytes", ledger["tensors"], job["allocated"]);
-    require_equal("the pool",
-                  ledger["tensors"].get<int64_t>() + ledger["pool_unused"].get<int64_t>(),
-                  job["reserved"]);
-    require_equal("the failed shape", oom["request"]["shape"], job["shape"]);
-    require_equal("the failed layer", oom["request"]["layer"], job["layer"]);
-    require_equal("the step", oom["step"], job["step"]);
+    require(has_line_in(oom["request"]["stack"], framework.job), "the stack lacks the job's line");
     int64_t parameters = 0;
+    int64_t arrays = 0;
     for (const Json& group : oom["allocations"]) {
       if (group["role"] == "parameter") parameters += group["bytes"].get<int64_t>();
+      if (!group["shape"].empty()) arrays += group["bytes"].get<int64_t>();
     }
-    require_equal("the parameter bytes", parameters, job["parameters"]);
+    const std::tuple<const char*, const char*, Json> figures[] = {
+        {"allocated", "the tensor bytes", ledger["tensors"]},
+        {"reserved", "the pool",
+         ledger["tensors"].get<int64_t>() + ledger["pool_unused"].get<int64_t>()},
+        {"arrays", "the bytes of arrays", arrays},
+        {"parameters", "the parameter bytes", parameters},
+        {"shape", "the failed shape", oom["request"]["shape"]},
+        {"layer", "the failed layer", oom["request"]["layer"]},
+        {"step", "the step", oom["step"]},
+    };
+    for (const auto& [key, what, ours] : figures) {
+      if (job.contains(key)) require_equal(what, ours, job[key]);
+    }
     const double coverage = std::min(oom["coverage"]["shape"], oom["coverage"]["layer"]);
     require(coverage >= 0.98, fmt::format("the coverage is {:.1f}%", coverage * 100));
     return fmt::format("{}: counters exact; {} MiB outside the pool, {} MiB unexplained",

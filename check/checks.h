@@ -26,7 +26,18 @@ struct Setup {
 Row check_blocks(const Setup& setup, const std::string& name,
                  const std::vector<std::string>& command);
 
-// Adds the runtimes that PyTorch loaded to the setup.
-Row check_pytorch(Setup& setup, const std::string& python);
+struct Framework {
+  std::string_view name;
+  std::string_view module;
+  std::string_view job;
+};
+constexpr Framework kFrameworks[] = {
+    {"PyTorch", "torch", "pytorch_job.py"},
+    {"TensorFlow", "tensorflow", "tensorflow_job.py"},
+    {"JAX", "jax", "jax_job.py"},
+};
+
+// Compares the figures that its job prints, and adds the runtimes that it loaded to the setup.
+Row check_framework(Setup& setup, const Framework& framework, const std::string& python);
 
 }  // namespace whyoom::check

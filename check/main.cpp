@@ -79,19 +79,18 @@ int check_all(Setup& setup, const std::vector<std::string>& pythons) {
   Table table;
   // Frameworks first: a machine with no toolkit has a CUDA runtime only inside their wheels.
   for (const std::string& python : pythons) {
-    const Finished others = ask({python, "-c",
-                                 "from importlib.util import find_spec\n"
-                                 "print(*filter(find_spec, ['tensorflow', 'jax']))"});
-    if (others.code == 127) {
-      table.add({"PyTorch in " + python, Result::kSkip, "there is no such program"});
-      continue;
+    bool has_any = false;
+    int code = 0;
+    for (const Framework& framework : kFrameworks) {
+      constexpr auto kIsInstalled =
+          "import importlib.util as u, sys; sys.exit(not u.find_spec(sys.argv[1]))";
+      code = ask({python, "-c", kIsInstalled, std::string(framework.module)}).code;
+      if (code == 0) table.add(check_framework(setup, framework, python));
+      has_any |= code == 0;
     }
-    table.add(check_pytorch(setup, python));
-    std::istringstream names(others.out);
-    for (std::string name; names >> name;) {
-      table.add(
-          {fmt::format("{} in {}", name, python), Result::kSkip, "whyoom has no adapter for it"});
-    }
+    if (!has_any)
+      table.add({"frameworks in " + python, Result::kSkip,
+                 code == 127 ? "there is no such program" : "none is installed"});
   }
   std::istringstream routes(ask({route_probe, "list"}).out);
   for (std::string route; std::getline(routes, route);) {

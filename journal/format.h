@@ -295,7 +295,7 @@ struct Layer {
 struct OtherRequest {
   static constexpr EntryKind kKind = EntryKind::kOtherRequest;
   Id earlier;
-  uint32_t unused;
+  uint32_t device;
   Request request;
 };
 

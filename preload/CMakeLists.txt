@@ -11,7 +11,7 @@ add_library(whyoom SHARED
   torch/adapter.cpp torch/autograd.cpp torch/census.cpp torch/context.cpp torch/hooks.cpp
   torch/marks.cpp torch/modules.cpp torch/operators.cpp torch/progress.cpp
   torch/tensors.cpp
-  xla/module.cpp xla/peak.cpp xla/program.cpp xla/refusal.cpp)
+  xla/assignment.cpp xla/module.cpp xla/peak.cpp xla/program.cpp xla/refusal.cpp)
 
 # The job's exceptions pass through our frames, and its unwinder must find no handler of our
 # private C++ runtime there. scope.S does the only clean-up that is needed.

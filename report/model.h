@@ -110,11 +110,17 @@ struct Request {
   Text phase;
 };
 
+// One that failed after an OOM, in the same run of a graph.
+struct OtherRequest {
+  std::optional<int> gpu;
+  Request request;
+};
+
 struct Oom {
   Moment moment;
   Outcome outcome = Outcome::kFatal;
   Request request;
-  std::vector<Request> others;  // that failed after it in the same run of a graph
+  std::vector<OtherRequest> others;
   uint64_t unix_nanoseconds = 0;
   uint64_t allocations_after = 0;
 };

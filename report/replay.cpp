@@ -20,6 +20,10 @@ Bytes known(uint64_t bytes) {
   return bytes == journal::kUnknown ? std::nullopt : Bytes(static_cast<int64_t>(bytes));
 }
 
+std::optional<int> gpu_of(uint32_t device) {
+  return device < journal::kMaxGpus ? std::optional(static_cast<int>(device)) : std::nullopt;
+}
+
 Text uuid_text(const journal::Device& device) {
   const uint8_t* id = device.uuid;
   if (std::all_of(id, id + 16, [](uint8_t byte) { return byte == 0; })) return std::nullopt;
@@ -84,10 +88,10 @@ class Replay {
     return request;
   }
 
-  std::vector<Request> other_requests(const journal::Oom& oom) {
-    std::vector<Request> others;
+  std::vector<OtherRequest> other_requests(const journal::Oom& oom) {
+    std::vector<OtherRequest> others;
     for (const auto& other : reader_.list<journal::OtherRequest>(oom.others)) {
-      others.push_back(request(other.request));
+      others.push_back({gpu_of(other.device), request(other.request)});
     }
     return others;
   }
@@ -95,7 +99,7 @@ class Replay {
   Moment moment(const journal::Moment& at) {
     const journal::Device& device = header_.devices[at.device];
     Moment moment;
-    if (at.device != journal::kHostDevice) moment.gpu = static_cast<int>(at.device);
+    moment.gpu = gpu_of(at.device);
     if (device.name[0] != '\0') moment.device_name = journal::field_text(device.name);
     moment.uuid = uuid_text(device);
     if (at.step != 0) moment.step = at.step;

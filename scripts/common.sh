@@ -5,6 +5,7 @@ ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 BUILD=${WHYOOM_BUILD:-$ROOT/build}
 CACHE=${WHYOOM_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/whyoom}
 export WHYOOM_BUILD=$BUILD WHYOOM_CACHE=$CACHE
+export NO_GCE_CHECK=true # or TensorFlow looks for a cloud's metadata server
 # On the environments' own file system, so that they share NVIDIA's large libraries as hard links.
 export UV_CACHE_DIR=$CACHE/uv-cache
 
@@ -49,4 +50,4 @@ need_environment() {
 }
 
 # shellcheck disable=SC2034  # used by the scripts that read this file
-NEWEST_TORCH=torch-2.16@3.15 OLDER_TORCH=torch-2.4@3.8
+NEWEST_TORCH=torch-2.16@3.15 OLDER_TORCH=torch-2.4@3.8 NEWEST_TENSORFLOW=tensorflow-2.22@3.13

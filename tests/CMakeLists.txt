@@ -25,3 +25,7 @@ foreach(major 12 13)
   add_library(plugin${major} MODULE programs/plugin.cpp)
   target_link_libraries(plugin${major} PRIVATE sim_cudart${major})
 endforeach()
+
+add_library(unknown-tensorflow SHARED programs/unknown_tensorflow.cpp)
+set_target_properties(unknown-tensorflow PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(unknown-tensorflow PRIVATE ${CMAKE_DL_LIBS})

@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -18,7 +19,11 @@ HEADLINE = "ran out of memory"
 if "WHYOOM_TEST_ENVIRONMENTS" not in os.environ:
     raise RuntimeError("run the tests through scripts/test, which installs the frameworks")
 CACHE = Path(os.environ["WHYOOM_CACHE"])
-TORCHES = os.environ["WHYOOM_TEST_ENVIRONMENTS"].split()
+ENVIRONMENTS = os.environ["WHYOOM_TEST_ENVIRONMENTS"].split()
+TORCHES, TENSORFLOWS, JAXES = (
+    [name for name in ENVIRONMENTS if name.startswith(f"{framework}-")]
+    for framework in ("torch", "tensorflow", "jax")
+)
 PYTHONS = os.environ["WHYOOM_TEST_PYTHONS"].split()
 
 
@@ -34,11 +39,9 @@ def line_of(path, marker):
 
 
 def clean_environment():
-    return {
-        name: value
-        for name, value in os.environ.items()
-        if not name.startswith(("WHYOOM_", "LD_PRELOAD", "CUDA_VISIBLE", "PYTORCH_"))
-    }
+    dropped = ("WHYOOM_", "LD_PRELOAD", "CUDA_VISIBLE", "PYTORCH_", "TF_", "XLA_", "JAX_")
+    kept = {name: value for name, value in os.environ.items() if not name.startswith(dropped)}
+    return {**kept, "NO_GCE_CHECK": "true"}  # or TensorFlow looks for a cloud's metadata server
 
 
 @functools.lru_cache
@@ -47,7 +50,8 @@ def simulator_alone(size):
     printed = whyoom("run", "--simulate", size, "--", "env", "-0").stdout
     variables = dict(entry.split("=", 1) for entry in printed.split("\0") if entry)
     preloads = [path for path in variables["LD_PRELOAD"].split(":") if "libwhyoom.so" not in path]
-    wanted = {name: variables[name] for name in ("LD_LIBRARY_PATH", "WHYOOM_SIM_BYTES")}
+    names = ("LD_LIBRARY_PATH", "WHYOOM_SIM_BYTES", "JAX_SKIP_CUDA_CONSTRAINTS_CHECK")
+    wanted = {name: variables[name] for name in names}
     return {**wanted, "LD_PRELOAD": ":".join(preloads)}
 
 
@@ -85,6 +89,14 @@ def select(moment, **wanted):
 
 def bytes_of(moment, **wanted):
     return sum(group["bytes"] for group in select(moment, **wanted))
+
+
+def by_layer(moment, name=lambda group: group["layer"], **wanted):
+    sums = {}
+    for group in select(moment, **wanted):
+        if group["layer"] is not None:
+            sums[name(group)] = sums.get(name(group), 0) + group["bytes"]
+    return sums
 
 
 def line_in(origin, path):
@@ -151,8 +163,8 @@ class Job:
 
     @property
     def printed_report(self):
-        assert self.err.count(HEADLINE) == 1, self.err
-        return self.err[self.err.index("whyoom: GPU") :]
+        (headline,) = re.findall(f"^whyoom: .*{HEADLINE}", self.err, re.MULTILINE)
+        return self.err[self.err.index(headline) :]
 
 
 def run(*arguments, **options):

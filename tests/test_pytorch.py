@@ -9,6 +9,7 @@ from harness import (
     TESTS,
     TORCHES,
     Job,
+    by_layer,
     bytes_of,
     line_in,
     line_of,
@@ -37,14 +38,6 @@ def scenario(tmp_path, torch):
 
 def command(torch, *arguments):
     return [python_of(torch), SCENARIOS, *arguments]
-
-
-def by_layer(moment, name=lambda group: group["layer"], **wanted):
-    sums = {}
-    for group in select(moment, **wanted):
-        if group["layer"] is not None:
-            sums[name(group)] = sums.get(name(group), 0) + group["bytes"]
-    return sums
 
 
 def check_counters(job, moment=None):
@@ -143,10 +136,10 @@ def test_failure_in_a_function_written_in_python(scenario):
 
 @pytest.mark.parametrize("what", ["module", "method"])
 @pytest.mark.parametrize("kind", ["reentrant", "plain"])
-def test_failure_while_recomputing_a_checkpoint(scenario, kind, what):
+def test_failure_while_recomputing_a_checkpoint(scenario, torch, kind, what):
     job = scenario("in_recompute", kind, what)
-    # The newer kind stops recomputing once it has the input of `sin`.
-    op = "sin" if kind == "reentrant" else "SinBackward0"
+    # From 2.1 on, the newer kind stops recomputing once it has the input of `sin`.
+    op = "sin" if kind == "reentrant" or torch not in MODERN else "SinBackward0"
     check_request(job, "sin", layer="layers.1", op=op, phase="backward")
     assert bytes_of(job.oom, layer="layers.1.mlp", role="activation") == 64 * MIB
 

@@ -11,9 +11,11 @@ from harness import (
     BUILD,
     CACHE,
     HEADLINE,
+    JAXES,
     MIB,
     PROGRAM,
     ROOT,
+    TENSORFLOWS,
     TORCHES,
     clean_environment,
     python_of,
@@ -69,7 +71,7 @@ def bundle(tmp_path):
 
 
 def gpu_check(bundle, *arguments):
-    command = [bundle / "scripts/gpu-check", "--simulate", "2GiB", *arguments]
+    command = [bundle / "scripts/gpu-check", "--simulate", "4GiB", *arguments]
     result = subprocess.run(command, env=clean_environment(), capture_output=True, text=True)
     rows = re.findall(r"^\| (.*?) +\| (pass|FAIL|skip) ", result.stdout, re.MULTILINE)
     return result.returncode, dict(rows)
@@ -82,7 +84,17 @@ def test_the_gpu_check_passes_every_route_from_its_bundle(bundle):
     assert (code, list(rows.values())) == (0, ["pass"] * 9) and f"PyTorch in {python}" in rows
     for binary in [*bundle.glob("bin/*"), *bundle.glob("lib/**/*.so*"), *bundle.glob("**/*-probe")]:
         needed = re.findall(r"NEEDED.*\[(.*)\]", subprocess.getoutput(f"readelf -d {binary}"))
-        assert all(re.match(r"lib(c|m|dl|rt|pthread)\.so|ld-linux", name) for name in needed)
+        assert all(
+            re.match(r"lib(c|m|dl|rt|pthread)\.so|ld-linux|libwhyoom-sim-", name) for name in needed
+        )
+
+
+@pytest.mark.parametrize("environment", TENSORFLOWS + JAXES)
+def test_the_gpu_check_passes_tensorflow_and_jax(bundle, environment):
+    python = python_of(environment)
+    code, rows = gpu_check(bundle, "--python", python)
+    name = "JAX" if environment in JAXES else "TensorFlow"
+    assert (code, rows[f"{name} in {python}"]) == (0, "pass")
 
 
 def test_the_gpu_check_fails_when_the_library_records_nothing(bundle):
@@ -97,12 +109,28 @@ def test_the_gpu_check_says_when_there_is_no_gpu(bundle):
     assert result.returncode == 2 and "no GPU" in result.stderr
 
 
-def test_the_demo_prints_what_the_readme_shows(tmp_path):
+def demo(tmp_path, *arguments):
     no_gpu = tmp_path / "nvidia-smi"
     no_gpu.symlink_to(shutil.which("false"))
     env = {**os.environ, "WHYOOM_DIR": str(tmp_path), "PATH": f"{tmp_path}:{os.environ['PATH']}"}
-    result = subprocess.run([ROOT / "scripts/demo"], env=env, capture_output=True, text=True)
+    result = subprocess.run(
+        [ROOT / "scripts/demo", *arguments], env=env, capture_output=True, text=True
+    )
     assert result.returncode == 0, result.stderr
+    return result
+
+
+def test_the_tensorflow_demo_names_the_layers_that_hold_the_memory(tmp_path):
+    printed = demo(tmp_path, "tensorflow").stderr
+    assert printed.index("ResourceExhaustedError") < printed.index("\nFAILED")
+    assert re.search(r"\nFAILED +128 MiB +shape\[4,128,256,256\] float32 .* in dis/res_", printed)
+    assert re.search(
+        r"\nHELD BY.*\n +3\.\d+ GiB +\d+% +dis/res_\[.* activation .*tf_gan.py", printed
+    )
+
+
+def test_the_demo_prints_what_the_readme_shows(tmp_path):
+    result = demo(tmp_path)
     assert result.stderr.index("OutOfMemoryError") < result.stderr.index(HEADLINE)
 
     def body(text):

@@ -5,12 +5,8 @@ from __future__ import annotations
 import json
 import sys
 
-try:
-    import torch
-    from torch import Tensor, nn
-except ImportError:
-    print("not installed")
-    sys.exit(77)
+import torch
+from torch import Tensor, nn
 
 TOO_LARGE = [1024, 1024, 1024, 1024]  # 4 TiB, so the card itself is never filled
 

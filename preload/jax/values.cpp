@@ -105,8 +105,7 @@ journal::Id intern_program(Recorder& recorder, const Executable& executable) {
     return tag;
   };
   return xla::intern_program(recorder, executable.name, executable.temporary_bytes,
-                             xla::values_at_peak(module, {executable.temporary_bytes, {}}),
-                             describe);
+                             xla::values_at_peak(module, {executable.temporary_bytes}), describe);
 }
 
 }  // namespace whyoom::jax

@@ -109,6 +109,10 @@ void Adapter::refused(Allocator allocator, uint64_t bytes, bool is_optional) {
   const Asked asked = describe(recorder, bytes);
   journal::Request request{.bytes = bytes, .tag = asked.tag, .phase = asked.place.site.phase};
   if (request.tag.role == Role::kOptimizer) request.phase = journal::Phase::kOptimizer;
+  // A compiled function may be a whole step.
+  if (request.tag.role == Role::kWorkspace && find_scope<TensorScope>() == nullptr &&
+      asked.place.site.layer == 0 && request.phase == journal::Phase::kForward)
+    request.phase = journal::Phase::kNone;
   request.tag.stack = NativeStack(ThreadState::get().objects).intern(recorder, request.tag.stack);
   const uint64_t newest_call = calls_.newest_serial();
   recorder.prepare_for_failure();

@@ -28,9 +28,11 @@ void Failures::refused(journal::Writer& journal, const Pool& pool, const PoolFig
   const bool is_same_run = owner_ != 0 && owner != 0 ? owner == owner_ : is_recent;
   newest_call_ = newest;
   if (journal::Oom* first = is_same_run ? journal.find_oom(open_clock_) : nullptr) {
-    const journal::Id other = ++listed_ < journal::kMaxListed
-                                  ? journal.intern(journal::OtherRequest{first->others, 0, request})
-                                  : 0;
+    const journal::Id other =
+        ++listed_ < journal::kMaxListed
+            ? journal.intern(journal::OtherRequest{first->others,
+                                                   static_cast<uint32_t>(pool.device()), request})
+            : 0;
     if (other != 0) journal::publish(first->others, other);
     return;
   }

@@ -33,6 +33,8 @@ std::vector<Variables::Holder> Variables::holders_after(KernelScope& kernel, Ker
     Variable* variable = by_handle_.find(handle);
     if (variable == nullptr || !variable->site.makes_variable()) break;
     written.push_back(variable->site);
+    // A replica's thread has none of the user's frames.
+    if (!variable->site.has_user_line && own.has_user_line) written.back().stack = own.stack;
     was_applied = std::exchange(variable->was_applied, kind == KernelKind::kApply);
   }
   if (written.empty() && own.makes_variable()) {

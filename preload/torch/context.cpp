@@ -85,6 +85,11 @@ Context locate(Recorder& recorder, ThreadState& thread, Modules& modules) {
   if (module != nullptr && module->mark == kModuleMove) {
     context.role = role_of_moved_tensor(frames, module);
   } else if (module != nullptr || makes_graph) {
+    // The first run of a checkpointed method has to agree with the second.
+    const Frames inner(module != nullptr ? module + 1 : frames.data(),
+                       frames.data() + frames.size());
+    if (!context.in_compiled_code && has_mark(inner, kCheckpoint))
+      find_recomputed_layer(inner, modules, context);
     context.role = Role::kActivation;
     context.phase = Phase::kForward;
   } else if (node != nullptr && has_mark(frames, kCheckpoint)) {

@@ -163,31 +163,4 @@ Computation Module::computation(int64_t id) const {
   return read;
 }
 
-Temporaries read_temporaries(std::string_view serialized) {
-  std::unordered_map<uint64_t, int64_t> makers;  // of each logical buffer
-  std::string_view largest;
-  Temporaries found;
-  for_each_field(serialized, [&](const Field& field) {
-    if (field.number == 1) {
-      makers[field_of(field.bytes, 1).integer] =
-          static_cast<int64_t>(field_of(field_of(field.bytes, 3).bytes, 4).integer);
-    }
-    if (field.number != 3) return;
-    // Thread-local, a parameter, an output, or a constant.
-    constexpr uint32_t kOtherUses[] = {3, 5, 7, 12};
-    const bool is_other = std::ranges::any_of(
-        kOtherUses, [&](uint32_t flag) { return field_of(field.bytes, flag).integer != 0; });
-    const uint64_t bytes = field_of(field.bytes, 2).integer;
-    if (is_other || bytes <= found.bytes) return;
-    found.bytes = bytes;
-    largest = field.bytes;
-  });
-  for_each_field(largest, [&](const Field& assigned) {
-    const auto maker =
-        assigned.number == 9 ? makers.find(field_of(assigned.bytes, 1).integer) : makers.end();
-    if (maker != makers.end() && maker->second != 0) found.instructions.insert(maker->second);
-  });
-  return found;
-}
-
 }  // namespace whyoom::xla

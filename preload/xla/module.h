@@ -5,7 +5,6 @@
 #include <cstdint>
 #include <string_view>
 #include <unordered_map>
-#include <unordered_set>
 #include <vector>
 
 namespace whyoom::xla {
@@ -71,12 +70,5 @@ struct Module {
 };
 
 Shape read_shape(std::string_view serialized);
-
-// From a BufferAssignmentProto: the buffer that holds the temporaries.
-struct Temporaries {
-  uint64_t bytes = 0;
-  std::unordered_set<int64_t> instructions;  // that have a value in it; empty if not known
-};
-Temporaries read_temporaries(std::string_view serialized);
 
 }  // namespace whyoom::xla

@@ -1,6 +1,7 @@
 #include "preload/xla/peak.h"
 
 #include <algorithm>
+#include <map>
 
 namespace whyoom::xla {
 namespace {
@@ -15,6 +16,7 @@ struct Contents {
 };
 
 struct Life {
+  Result result;
   Value value;
   size_t first;
   size_t last;
@@ -36,6 +38,11 @@ class Search {
       : module_(module), temporaries_(temporaries) {}
 
   const Peak& peak_of(int64_t computation, int depth);
+  // Of the computations that peak_of has been through. Null if there is none.
+  const Value* value_of(const Result& result) const {
+    const auto found = values_.find(result);
+    return found != values_.end() ? &found->second : nullptr;
+  }
   Source source_of_fusion(const Instruction& fusion) const;
   bool may_be_temporary(const Instruction& instruction) const {
     return temporaries_.instructions.empty() || temporaries_.instructions.contains(instruction.id);
@@ -45,6 +52,7 @@ class Search {
   const Module& module_;
   const Temporaries& temporaries_;
   std::unordered_map<int64_t, Peak> peaks_;
+  std::map<Result, Value> values_;
 };
 
 // The lives of one computation's values, in turns of its schedule.
@@ -61,7 +69,6 @@ class Lives {
     }
     // What it returns lies in the outputs' memory, or in the state of the loop around it.
     for_each_life(results_[computation.root], [](Life& life) { life.counts = false; });
-    std::erase_if(lives_, [](const Life& life) { return !life.counts; });
   }
 
   const std::vector<Life>& all() const { return lives_; }
@@ -98,23 +105,28 @@ class Lives {
                  ? first.elements[instruction.tuple_index]
                  : none;
     }
-    if (opcode != "tuple") return make(instruction, read_shape(instruction.shape), false);
+    if (opcode != "tuple") return make(instruction, read_shape(instruction.shape), {}, false);
     Contents tuple;
     for (const int64_t operand : instruction.operands) tuple.elements.push_back(results_[operand]);
     return tuple;
   }
 
-  Contents make(const Instruction& instruction, const Shape& shape, bool is_last_of_tuple) {
+  Contents make(const Instruction& instruction, const Shape& shape,
+                const std::vector<int64_t>& index, bool is_last_of_tuple) {
     Contents made;
     for (const Shape& element : shape.elements) {
-      made.elements.push_back(make(instruction, element, &element == &shape.elements.back()));
+      std::vector<int64_t> inner = index;
+      inner.push_back(static_cast<int64_t>(made.elements.size()));
+      made.elements.push_back(
+          make(instruction, element, inner, &element == &shape.elements.back()));
     }
     if (shape.bytes == 0) return made;
     const auto& [source, is_borrowed] = sources_[instruction.id];
     const bool is_scratch = is_last_of_tuple && instruction.opcode == "custom-call" &&
                             shape.dimensions.size() == 1 && shape.dtype.ends_with("int8");
     made.value = lives_.size();
-    lives_.push_back({{shape, source, instruction.opcode, is_borrowed, is_scratch},
+    lives_.push_back({{instruction.id, index},
+                      {shape, source, instruction.opcode, is_borrowed, is_scratch},
                       turn_,
                       turn_,
                       search_.may_be_temporary(instruction)});
@@ -147,6 +159,8 @@ const Peak& Search::peak_of(int64_t id, int depth) {
   const Lives lives(*this, computation);
   std::vector<uint64_t> change(computation.instructions.size() + 1);
   for (const Life& life : lives.all()) {
+    if (!temporaries_.at_peak.empty()) values_.emplace(life.result, life.value);
+    if (!life.counts) continue;
     change[life.first] += life.value.shape.bytes;
     change[life.last + 1] -= life.value.shape.bytes;
   }
@@ -172,7 +186,8 @@ const Peak& Search::peak_of(int64_t id, int depth) {
   }
   known = {most, inside_at_peak->values};
   for (const Life& life : lives.all()) {
-    if (life.first <= peak_turn && peak_turn <= life.last) known.values.push_back(life.value);
+    if (life.counts && life.first <= peak_turn && peak_turn <= life.last)
+      known.values.push_back(life.value);
   }
   return known;
 }
@@ -180,7 +195,16 @@ const Peak& Search::peak_of(int64_t id, int depth) {
 }  // namespace
 
 std::vector<Value> values_at_peak(const Module& module, const Temporaries& temporaries) {
-  std::vector<Value> values = Search(module, temporaries).peak_of(module.entry, 0).values;
+  Search search(module, temporaries);
+  const Peak& by_schedule = search.peak_of(module.entry, 0);
+  std::vector<Value> values;
+  for (const std::vector<Result>& holders : temporaries.at_peak) {
+    const auto latest = std::find_if(holders.rbegin(), holders.rend(), [&](const Result& result) {
+      return search.value_of(result) != nullptr;
+    });
+    if (latest != holders.rend()) values.push_back(*search.value_of(*latest));
+  }
+  if (values.empty()) values = by_schedule.values;
   std::ranges::stable_sort(values, std::greater(),
                            [](const Value& value) { return value.shape.bytes; });
   std::vector<Value> fitting;

@@ -1,6 +1,8 @@
-// Follows a program's schedule to the point where its temporaries hold the most.
+// The values that a program's temporaries are where they hold the most: as XLA laid them out, where
+// that is known, or else by following the program's schedule.
 #pragma once
 
+#include "preload/xla/assignment.h"
 #include "preload/xla/module.h"
 
 namespace whyoom::xla {

@@ -63,6 +63,14 @@ Json request_json(const Request& request) {
                      request.origin, "phase", or_null(request.phase));
 }
 
+Json device_json(const std::optional<int>& gpu) { return gpu ? Json(*gpu) : Json("host"); }
+
+Json other_json(const OtherRequest& other) {
+  Json out = request_json(other.request);
+  out["device"] = device_json(other.gpu);
+  return out;
+}
+
 Json pool_json(const Pool& pool) {
   return {{"framework", pool.framework},
           {"name", or_null(pool.name)},
@@ -88,7 +96,7 @@ Json ledger_json(const Ledger& ledger) {
 }
 
 Json moment_json(const Moment& moment) {
-  Json out{{"device", moment.gpu ? Json(*moment.gpu) : Json("host")},
+  Json out{{"device", device_json(moment.gpu)},
            {"device_name", or_null(moment.device_name)},
            {"uuid", or_null(moment.uuid)},
            {"step", or_null(moment.step)},
@@ -107,7 +115,7 @@ Json moment_json(const Moment& moment) {
 Json oom_json(const Oom& oom) {
   Json out{{"outcome", kOutcomes[static_cast<size_t>(oom.outcome)]},
            {"request", request_json(oom.request)},
-           {"others", list_of(oom.others, request_json)}};
+           {"others", list_of(oom.others, other_json)}};
   Json moment = moment_json(oom.moment);
   for (auto field = moment.begin(); field != moment.end(); ++field) {
     out[field.key()] = std::move(field.value());

@@ -119,10 +119,10 @@ std::string pools(const std::vector<Pool>& pools) {
   if (pools.empty() || (pools.size() == 1 && !pools[0].limit)) return {};
   Cells parts;
   for (const Pool& pool : pools) {
-    std::string& part =
-        parts.emplace_back(fmt::format("{}'s {}:", pool.framework, pool.name.value_or("pool")));
-    if (pool.used) part += fmt::format(" {} in use", size_text(*pool.used));
-    if (pool.reserved) part += fmt::format(" of {} taken", size_text(*pool.reserved));
+    parts.push_back(fmt::format("{}'s {}:", pool.framework, pool.name.value_or("pool")));
+    std::string& part = parts.emplace_back(pool.used ? size_text(*pool.used) + " in use" : "");
+    if (pool.reserved)
+      part += fmt::format("{}{} taken", pool.used ? " of " : "", size_text(*pool.reserved));
     if (pool.limit) part += fmt::format(", limit {}", size_text(*pool.limit));
     part += ".";
   }
@@ -187,7 +187,10 @@ std::string state(const Process& process, const Moment& moment, const Origin& fa
 std::string other_failures(const Oom& oom) {
   std::string out;
   for (size_t i = 0; i < std::min(oom.others.size(), kOtherRequests); ++i) {
-    Cells parts = request_parts(oom.others[i], oom.moment);
+    const auto& [gpu, request] = oom.others[i];
+    Cells parts = request_parts(request, oom.moment);
+    if (gpu != oom.moment.gpu)
+      parts.push_back(gpu ? fmt::format("on GPU {}", *gpu) : "in host memory");
     if (i + 1 == kOtherRequests && oom.others.size() > kOtherRequests) {
       parts.push_back(fmt::format("and {} more", oom.others.size() - kOtherRequests));
     }

@@ -17,13 +17,15 @@ def note_counters_at_each_oom():
 
     torch.cuda.init()
     atexit.register(lambda: print(json.dumps(facts)))
-    if hasattr(torch._C, "_cuda_attach_out_of_memory_observer"):
+    # That of 2.1 fails on any device but the first.
+    is_broken = torch.__version__.startswith("2.1.") and torch.cuda.device_count() > 1
+    if hasattr(torch._C, "_cuda_attach_out_of_memory_observer") and not is_broken:
         torch._C._cuda_attach_out_of_memory_observer(note)
         return
 
     def parse_error(kind, error, traceback):
         """Before 2.0 there is no observer, but the traceback keeps the job's tensors alive."""
-        device = re.search(r"\(GPU (\d+);", str(error))
+        device = re.search(r"GPU (\d+)", str(error))
         if device:
             note(int(device[1]))
         sys.__excepthook__(kind, error, traceback)

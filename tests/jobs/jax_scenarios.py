@@ -55,7 +55,20 @@ def train(rows):
 
 
 def transfer():
-    jax.device_put(np.zeros((4096, MIB), np.uint8)).block_until_ready()  # @transfer
+    jax.device_put(np.zeros((5000, MIB), np.uint8)).block_until_ready()  # @transfer
+
+
+def search():
+    weights = [jnp.ones((256, 256)) for _ in range(8)]
+    facts["caught"] = 0
+    for rows in (1 << 20, 1 << 20, 8, 8, 8):
+        try:
+            jax.block_until_ready(
+                train_step(train_step(weights, jnp.ones((rows, 256))), jnp.ones((8, 256)))
+            )
+        except (RuntimeError, ValueError):
+            facts["caught"] += 1
+    sys.exit(3)
 
 
 if __name__ == "__main__":

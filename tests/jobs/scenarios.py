@@ -11,7 +11,6 @@ import os
 import signal
 import sys
 import threading
-
 import weakref
 
 import torch
@@ -339,7 +338,7 @@ def killed():
 
 
 def in_exit_handler():
-    batch()
+    trained(Net().cuda(), 1)  # an optimizer's first use imports what cannot be imported at exit
     atexit.register(lambda: trained(Net().cuda(), 1))
 
 

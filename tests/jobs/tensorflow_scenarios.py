@@ -90,13 +90,27 @@ def forward(mode):
 
 
 def unlimited(mode):
-    train(mode, 10, [8, 8, 65536])
+    train(mode, 10, [8, 8, 262144])
 
 
 def clean(mode):
     pool_limit()
     train(mode, 3, [8, 65536, 8])
     facts["peak"] = tf.config.experimental.get_memory_info("GPU:0")["peak"]
+
+
+def clean_on_cpu():
+    train("graph", 1, [8, 65536])
+
+
+def results():
+    keras.utils.set_random_seed(1)
+    data = np.random.default_rng(1).normal(size=(16, 256)).astype(np.float32)
+    facts["losses"] = []
+    for how in ({"run_eagerly": True}, {"jit_compile": False}, {"jit_compile": True}):
+        model = Net(1)
+        model.compile("sgd", "mse", **how)
+        facts["losses"] += model.fit(data, data, epochs=3, verbose=0).history["loss"]
 
 
 class Lookup(layers.Layer):
@@ -250,7 +264,9 @@ def scratch():
     """Leaves room for a convolution's result, but not for its workspace."""
     pool_limit()
     images, kernel = tf.zeros((4, 128, 256, 256)), tf.zeros((3, 3, 128, 128))
-    filler = tf.zeros(floats(1024 - 128 - 128 - 2))
+    rooms = [tf.zeros(floats(size)) for size in (2, 1, 128)]
+    filler = tf.zeros(floats(1024 - 128 - 128 - 8))
+    del rooms[::2]
     tf.nn.conv2d(images, kernel, 1, "SAME", data_format="NCHW")
     del filler
 
