@@ -288,8 +288,9 @@ def test_preallocation_and_growth(scenario, growth):
     job = scenario("too_large", env={"TF_FORCE_GPU_ALLOW_GROWTH": growth})
     check_error(job)
     (pool,) = job.oom["pools"]
-    reserved, limit = map(int, re.search(r"in pool: (\d+) memory_limit_: (\d+)", job.err).groups())
-    assert (pool["name"], pool["reserved"], pool["limit"]) == ("GPU_0_bfc", reserved, limit)
+    reserved = sum(map(int, re.findall(r"Next region of size (\d+)", job.err)))
+    limit = int(re.search(r"GPU:0 with (\d+) MB memory", job.err)[1])
+    assert (pool["name"], pool["reserved"], pool["limit"] // MIB) == ("GPU_0_bfc", reserved, limit)
     assert (reserved < 512 * MIB) == (growth == "true")
     assert job.oom["ledger"]["free"] == 4096 * MIB - reserved
 

@@ -227,11 +227,12 @@ Observer::Seen Observer::observe(const Maker& maker) {
   }
   seen.is_for_tape = maker.has_gil && is_tape_recording();
 
-  const StackFrame* purpose = innermost(frames, kVariable, kLayerCall, kCommunication,
-                                        kOptimizerStep, kTapeOperator, kTape, kGraphGradients);
+  const StackFrame* purpose =
+      innermost(frames, kVariable, kOptimizerSlot, kLayerCall, kCommunication, kOptimizerStep,
+                kTapeOperator, kTape, kGraphGradients);
   const auto mark = purpose != nullptr ? static_cast<Mark>(purpose->mark) : kUser;
   const bool in_backward = innermost(frames, kTapeOperator, kTape, kGraphGradients) != nullptr;
-  if (mark == kVariable) {
+  if (mark == kVariable || mark == kOptimizerSlot) {
     // `minimize` calls the model, which may make its variables then.
     const StackFrame* owner =
         innermost(frames, kUser, kLayerCall, kOptimizerStep, kOptimizerSlot, kOptimizerOther);
