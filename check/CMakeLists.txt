@@ -1,6 +1,6 @@
 set(probes ${PROJECT_BINARY_DIR}/lib/whyoom-check)
 
-add_executable(whyoom-gpu-check child.cpp checks.cpp main.cpp)
+add_executable(whyoom-gpu-check child.cpp checks.cpp ledger_checks.cpp main.cpp observe.cpp)
 target_link_libraries(whyoom-gpu-check PRIVATE fmt::fmt-header-only nlohmann_json::nlohmann_json
                       CLI11::CLI11)
 target_compile_definitions(whyoom-gpu-check PRIVATE WHYOOM_VERSION="${PROJECT_VERSION}")
@@ -15,6 +15,10 @@ endfunction()
 
 add_executable(route-probe probes/routes.cpp)
 as_probe(route-probe)
+add_executable(kind-probe probes/kinds.cpp)
+as_probe(kind-probe)
+add_executable(fact-probe probes/facts.cpp)
+as_probe(fact-probe)
 add_library(linked-calls MODULE probes/linked_calls.cpp)
 as_probe(linked-calls)
 target_link_options(linked-calls PRIVATE LINKER:-z,lazy)
@@ -27,6 +31,6 @@ if(WHYOOM_STATIC_RUNTIME)
   target_link_libraries(static-probe PRIVATE ${WHYOOM_STATIC_RUNTIME} rt pthread)
 endif()
 
-foreach(job pytorch_job.py tensorflow_job.py jax_job.py)
+foreach(job pytorch_job.py tensorflow_job.py jax_job.py profiler_job.py)
   configure_file(probes/${job} ${probes}/${job} COPYONLY)
 endforeach()

@@ -26,6 +26,16 @@ struct Setup {
 Row check_blocks(const Setup& setup, const std::string& name,
                  const std::vector<std::string>& command);
 
+// By the names that their probes list.
+Row check_kind(const Setup& setup, const std::string& kind);
+Row check_fact(const Setup& setup, const std::string& fact);
+
+bool has_cupti(const Setup& setup);
+Row check_cupti(const Setup& setup, bool is_alone);
+Row check_library(const Setup& setup);
+Row check_ledger(const Setup& setup);
+Row check_profiler(const Setup& setup, const std::string& python);
+
 struct Framework {
   std::string_view name;
   std::string_view module;

@@ -7,6 +7,7 @@
 #include <sstream>
 
 #include "check/checks.h"
+#include "cupti/places.h"
 
 namespace whyoom::check {
 namespace {
@@ -37,6 +38,17 @@ fs::path make_scratch(const std::string& parent) {
   if (mkdtemp(path.data()) == nullptr)
     throw std::system_error(errno, std::generic_category(), path);
   return path;
+}
+
+// A machine with no toolkit has CUPTI only beside the runtime of a framework.
+void offer_cupti(const Setup& setup) {
+  const char* before = std::getenv("LD_LIBRARY_PATH");
+  std::string folders = before != nullptr ? before : "";
+  for (const std::string& runtime : setup.runtimes) {
+    for (const std::string& folder : cupti::folders_near(runtime))
+      folders += (folders.empty() ? "" : ":") + folder;
+  }
+  setenv("LD_LIBRARY_PATH", folders.c_str(), 1);
 }
 
 class Table {
@@ -86,6 +98,7 @@ int check_all(Setup& setup, const std::vector<std::string>& pythons) {
           "import importlib.util as u, sys; sys.exit(not u.find_spec(sys.argv[1]))";
       code = ask({python, "-c", kIsInstalled, std::string(framework.module)}).code;
       if (code == 0) table.add(check_framework(setup, framework, python));
+      if (code == 0 && framework.module == "torch") table.add(check_profiler(setup, python));
       has_any |= code == 0;
     }
     if (!has_any)
@@ -102,6 +115,20 @@ int check_all(Setup& setup, const std::vector<std::string>& pythons) {
   table.add(fs::exists(static_probe)
                 ? check_blocks(setup, "static runtime", {static_probe})
                 : Row{"static runtime", Result::kSkip, "its probe was not built"});
+  const auto for_each_listed = [&](const char* probe, auto check) {
+    std::istringstream names(ask({setup.probe(probe), "list"}).out);
+    for (std::string name; std::getline(names, name);) table.add(check(setup, name));
+  };
+  for_each_listed("kind-probe", check_kind);
+  table.add(check_ledger(setup));
+  offer_cupti(setup);
+  if (has_cupti(setup)) {
+    for (const bool is_alone : {false, true}) table.add(check_cupti(setup, is_alone));
+    table.add(check_library(setup));
+  } else {
+    table.add({"CUPTI", Result::kSkip, "no usable copy was found"});
+  }
+  for_each_listed("fact-probe", check_fact);
   return table.finish();
 }
 

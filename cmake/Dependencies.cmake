@@ -30,12 +30,14 @@ foreach(name dw elf z lzma bz2 zstd)
 endforeach()
 target_link_libraries(elfutils INTERFACE ${CMAKE_DL_LIBS})
 
-# Only the simulator and the GPU check need NVIDIA's headers: CUDA 13's, with cuBLAS and cuDNN.
-set(WHYOOM_CUDA_HEADERS "" CACHE STRING "Folders with the CUDA 13, cuBLAS and cuDNN headers")
-set(cuda_hints ${WHYOOM_CUDA_HEADERS} $ENV{CUDA_HOME}/include /usr/local/cuda/include)
+# Only the simulator and the GPU check need NVIDIA's headers: CUDA 13's, with cuBLAS, cuDNN
+# and CUPTI.
+set(WHYOOM_CUDA_HEADERS "" CACHE STRING "Folders with the CUDA 13, cuBLAS, cuDNN and CUPTI headers")
+set(cuda_hints ${WHYOOM_CUDA_HEADERS} $ENV{CUDA_HOME}/include /usr/local/cuda/include
+    $ENV{CUDA_HOME}/extras/CUPTI/include /usr/local/cuda/extras/CUPTI/include)
 set(cuda_folders "")
 set(cuda_problem "")
-foreach(header cuda.h crt/host_defines.h cublasLt.h cudnn.h)
+foreach(header cuda.h crt/host_defines.h cublasLt.h cudnn.h cupti_driver_cbid.h)
   unset(folder)
   find_path(folder ${header} HINTS ${cuda_hints} NO_CACHE)
   if(NOT folder)

@@ -14,7 +14,7 @@ constexpr std::string_view kMagic = "\x89whyoom\n";
 constexpr std::string_view kExtension = ".rec";
 constexpr uint32_t kVersion = 1;
 
-constexpr size_t kHeaderBytes = 32 << 10;
+constexpr size_t kHeaderBytes = 64 << 10;
 constexpr size_t kMaxFileBytes = size_t{1} << 30;
 constexpr size_t kMaxEntryBytes = 4096;
 constexpr size_t kMaxStackDepth = 1024;
@@ -47,7 +47,22 @@ enum class Kind : uint8_t {
   kBlock,      // from the driver, outside any pool
   kPoolBlock,  // from the driver, and holds tensors
   kUndecided,  // asked for by a pool's library, with no tensor seen in it yet
+  kAside,      // takes none of this card's capacity, or an unknown part
 };
+
+// How the driver gave it out.
+enum class Memory : uint8_t {
+  kPlain,
+  kPitched,
+  kArray,
+  kStreamOrdered,
+  kVirtual,
+  kGraph,
+  kManaged,
+  kImported,
+  kPinned
+};
+constexpr bool is_aside(Memory memory) { return memory >= Memory::kManaged; }
 
 enum class Role : uint8_t {
   kOther,
@@ -62,7 +77,7 @@ enum class Role : uint8_t {
 
 enum class Phase : uint8_t { kNone, kForward, kBackward, kOptimizer };
 
-enum class Framework : uint32_t { kNone, kPyTorch, kTensorFlow, kJax };
+enum class Framework : uint32_t { kNone, kPyTorch, kTensorFlow, kJax, kDriver };
 
 enum class End : uint32_t { kNone, kExited, kSignal, kReplaced };
 
@@ -84,6 +99,9 @@ enum class Gap : uint8_t {
   kTensorFlowLines,
   kProgramUnread,
   kJaxUnseen,
+  kSizeUnknown,
+  kNoCupti,
+  kCuptiInUse,
 };
 
 // A buffer that holds a compiled program's temporaries has that program in the place of a shape.
@@ -113,7 +131,7 @@ struct Slot {
   Kind kind;
   uint8_t device;
   uint8_t pool;
-  uint8_t unused;
+  Memory memory;
   Tag tag;
 
   bool live_at(uint64_t clock) const {
@@ -146,7 +164,11 @@ static_assert(sizeof(Moment) == 152);
 
 struct Device {
   uint32_t used;
-  uint32_t current_peak;  // the other is being written
+  uint32_t current_peak;   // the other is being written
+  uint32_t lacks_context;  // one was refused, and nothing has been allocated
+  uint32_t unused;
+  uint64_t held;     // live tensors, and blocks outside the pools
+  uint64_t managed;  // which may or may not be on the card
   uint64_t capacity;
   uint64_t free;
   std::array<PoolBytes, kMaxPools> pool_bytes;
@@ -155,18 +177,19 @@ struct Device {
   uint8_t uuid[16];
   char name[96];
 };
-static_assert(sizeof(Device) == 696);
+static_assert(sizeof(Device) == 720);
 
 // What was asked for and refused.
 struct Request {
   uint64_t bytes = kUnknown;
   Tag tag{};
   Id node = 0;  // its name in a graph
+  Id call = 0;  // the CUDA function, if it is not an allocation
   Phase phase = Phase::kNone;
   uint8_t is_approximate = 0;  // the size was read from a rounded figure
-  uint8_t unused[2]{};
+  uint8_t unused[6]{};
 };
-static_assert(sizeof(Request) == 56);
+static_assert(sizeof(Request) == 64);
 
 struct Oom {
   uint64_t clock;  // zero: the slot is empty
@@ -178,7 +201,48 @@ struct Oom {
   uint8_t reached_user;  // not one that the framework is expected to catch itself
   uint8_t unused[3];
 };
-static_assert(sizeof(Oom) == 240);
+static_assert(sizeof(Oom) == 248);
+
+// The first error that ended a context.
+struct Fault {
+  uint64_t clock;  // zero: there was none
+  Moment moment;
+  uint64_t unix_nanoseconds;
+  int32_t code;
+  Id call;
+  Id stack;
+  uint32_t unused;
+};
+
+struct Neighbour {
+  uint64_t bytes;
+  int32_t pid;  // zero: the row is empty
+  char name[20];
+};
+
+// Whether NVML could tell this process from the others on a card.
+enum class Sight : uint32_t { kNone, kClear, kOwnProcessHidden, kSizesHidden };
+
+// What NVML said of a card. Any figure may be kUnknown.
+struct Survey {
+  uint64_t clock;  // of the failure or the peak that it was taken for
+  uint64_t capacity;
+  uint64_t free;
+  uint64_t context;
+  uint64_t others;
+  Sight sight;  // none: the row is empty
+  uint32_t other_count;
+  Neighbour largest[4];
+};
+
+// What the whyoom program sees from outside the job.
+struct Surroundings {
+  Survey at_ooms[kOomSlots];
+  Survey at_fault;
+  Survey at_peaks[kMaxGpus];
+  Survey latest[kMaxGpus];
+  char versions[512];  // lines of a name, a tab and a version
+};
 
 // Tells a process from a later one with its pid, and from one on another machine.
 struct Identity {
@@ -203,23 +267,31 @@ struct Header {
   int32_t end_code;  // exit code or signal
   int32_t rank;      // negative: none
   uint32_t keep;
-  // The whyoom program writes these two.
+  // The whyoom program writes these three, and `surroundings`.
+  uint64_t surveyed_clock;  // it has looked at the card since every failure up to this
   uint64_t reported_clock;  // of the failure that was last reported
   uint32_t concluded;       // the job's end has been dealt with
-  uint32_t unused;
+  int32_t cuda_version;     // the newest that the driver supports, as 12040; zero if unknown
   Identity identity;
   char host[72];
   char roll[512];      // the file in which `whyoom run` lists its recordings
   char command[4096];  // arguments, each ended by a zero byte
   uint64_t command_bytes;
   Oom ooms[kOomSlots];
+  Fault fault;
   Device devices[kMaxDevices];
+  Surroundings surroundings;
 
   bool exited_cleanly() const { return end == End::kExited && end_code == 0; }
   bool recovered(const Oom& oom) const { return exited_cleanly() || oom.clock < progress_clock; }
   bool succeeded() const {
     const Oom* last = last_oom();
     return exited_cleanly() || (end == End::kReplaced && (last == nullptr || recovered(*last)));
+  }
+
+  uint64_t last_failure_clock() const {
+    const Oom* last = last_oom();
+    return last != nullptr && last->clock > fault.clock ? last->clock : fault.clock;
   }
 
   // Null if there is none.
@@ -231,7 +303,7 @@ struct Header {
     return last;
   }
 };
-static_assert(sizeof(Header) == 29968 && sizeof(Header) <= kHeaderBytes);
+static_assert(sizeof(Header) == 44560 && sizeof(Header) <= kHeaderBytes);
 
 enum class ChunkKind : uint32_t { kSlots = 1, kEntries };
 

@@ -58,6 +58,12 @@ void check_totals(Totals& totals) {
   }
 }
 
+void check_survey(Survey& survey) {
+  for (uint64_t* bytes : {&survey.capacity, &survey.free, &survey.context, &survey.others})
+    forget_if_absurd(*bytes);
+  for (Neighbour& neighbour : survey.largest) forget_if_absurd(neighbour.bytes);
+}
+
 }  // namespace
 
 Reader::Reader(int descriptor) : Reader(read_recording(descriptor)) {}
@@ -93,6 +99,14 @@ void Reader::read_header() {
     if (!is_whole(oom) || oom.moment.device >= kMaxDevices) oom.clock = 0;
     check_totals(oom.moment);
   }
+  if (!is_whole(header_.fault) || header_.fault.moment.device >= kMaxGpus) header_.fault.clock = 0;
+  check_totals(header_.fault.moment);
+  Surroundings& outside = header_.surroundings;
+  if (!is_whole(outside)) outside = {};
+  for (const std::span<Survey> surveys : std::initializer_list<std::span<Survey>>{
+           outside.at_ooms, {&outside.at_fault, 1}, outside.at_peaks, outside.latest}) {
+    std::ranges::for_each(surveys, check_survey);
+  }
   for (Device& device : header_.devices) {
     if (!is_whole(device) || device.used == 0) {
       device = {};
@@ -123,7 +137,8 @@ void Reader::read_chunks() {
   }
   uint64_t total = 0;
   const size_t dropped = std::erase_if(slots_, [&](const Slot& slot) {
-    return slot.device >= kMaxDevices || slot.pool >= kMaxPools || slot.kind > Kind::kUndecided ||
+    return slot.device >= kMaxDevices || slot.pool >= kMaxPools || slot.kind > Kind::kAside ||
+           slot.memory > Memory::kPinned || (slot.kind == Kind::kAside) != is_aside(slot.memory) ||
            slot.bytes > kMaxAllocationBytes || total > kMaxTotalBytes || (total += slot.bytes) == 0;
   });
   if (dropped > 0 && damage_.empty()) {

@@ -17,6 +17,10 @@ constexpr size_t kLargestChunk = 1 << 20;
 // A job that generates code without end must not grow the recording without end.
 constexpr size_t kMaxInternedBytes = 16 << 20;
 
+uint64_t unix_nanoseconds() {
+  return std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
+}
+
 bool counts_as_live_bytes(Kind kind) { return kind == Kind::kTensor || kind == Kind::kBlock; }
 
 }  // namespace
@@ -143,11 +147,19 @@ void Writer::recycle(Slot& slot) {
 }
 
 bool Writer::is_kept(const Slot& slot) const {
-  const Device& device = header_->devices[slot.device];
-  return slot.live_at(device.peaks[device.current_peak].clock) ||
-         std::any_of(std::begin(header_->ooms), std::end(header_->ooms), [&](const Oom& oom) {
-           return oom.moment.device == slot.device && slot.live_at(oom.clock);
-         });
+  // Pinned memory is listed with every device.
+  const bool is_everywhere = slot.memory == Memory::kPinned;
+  const auto at_peak = [&](const Device& device) {
+    return slot.live_at(device.peaks[device.current_peak].clock);
+  };
+  const auto at = [&](uint64_t clock, const Moment& moment) {
+    return (is_everywhere || moment.device == slot.device) && slot.live_at(clock);
+  };
+  return (is_everywhere ? std::ranges::any_of(header_->devices, at_peak)
+                        : at_peak(header_->devices[slot.device])) ||
+         at(header_->fault.clock, header_->fault.moment) ||
+         std::ranges::any_of(header_->ooms,
+                             [&](const Oom& oom) { return at(oom.clock, oom.moment); });
 }
 
 // Takes back the slots that only an outdated peak or a dropped failure needed.
@@ -177,13 +189,19 @@ Slot* Writer::take_slot() {
 }
 
 Moment Writer::keep_moment(int device) {
-  totals_[device].newest_kept_clock = clock_;
+  totals_[device].newest_kept_clock = newest_kept_clock_ = clock_;
   const Device& now = this->device(device);
   return {clock_, now.free, now.pool_bytes, header_->step, static_cast<uint32_t>(device)};
 }
 
 bool Writer::would_peak(int device, uint64_t bytes) const {
   return totals_[device].live + bytes > totals_[device].peak;
+}
+
+uint64_t* Writer::running_total(const Slot& slot) {
+  Device& device = header_->devices[slot.device];
+  if (slot.kind == Kind::kAside) return slot.memory == Memory::kManaged ? &device.managed : nullptr;
+  return slot.kind != Kind::kPoolBlock ? &device.held : nullptr;
 }
 
 void Writer::count(const Slot& slot) {
@@ -199,10 +217,10 @@ void Writer::count(const Slot& slot) {
 }
 
 Slot* Writer::add(Kind kind, int device, uint64_t address, uint64_t bytes, const Tag& tag,
-                  uint8_t pool) {
+                  uint8_t pool, Memory memory) {
   FlatMap<Slot*>& index = index_of(kind);
   if (Slot* stale = find(index, address)) remove(*stale);
-  this->device(device);
+  if (memory != Memory::kPinned) this->device(device);
   ++header_->allocations;
   Slot* slot = take_slot();
   if (slot == nullptr) return nullptr;
@@ -211,13 +229,16 @@ Slot* Writer::add(Kind kind, int device, uint64_t address, uint64_t bytes, const
     recycle(*slot);
     return nullptr;
   }
-  *slot = {0, 0, address, bytes, header_->step, kind, static_cast<uint8_t>(device), pool, 0, tag};
+  *slot = {0,    0,      address, bytes, header_->step, kind, static_cast<uint8_t>(device),
+           pool, memory, tag};
   publish(slot->born, tick());
+  if (uint64_t* total = running_total(*slot)) *total += bytes;
   count(*slot);
   return slot;
 }
 
 void Writer::decide(Slot& undecided, Kind kind) {
+  if (kind == Kind::kPoolBlock) *running_total(undecided) -= undecided.bytes;
   undecided.kind = kind;
   count(undecided);
 }
@@ -225,8 +246,10 @@ void Writer::decide(Slot& undecided, Kind kind) {
 void Writer::remove(Slot& slot) {
   index_of(slot.kind).erase(slot.address);
   Totals& totals = totals_[slot.device];
+  if (uint64_t* total = running_total(slot)) *total -= slot.bytes;
   if (counts_as_live_bytes(slot.kind)) totals.live -= slot.bytes;
-  if (slot.born > totals.newest_kept_clock) {
+  if (slot.born >
+      (slot.memory == Memory::kPinned ? newest_kept_clock_ : totals.newest_kept_clock)) {
     recycle(slot);
     return;
   }
@@ -247,18 +270,26 @@ uint64_t Writer::add_oom(int device, const Request& request, bool reached_user) 
   publish(oom.clock, uint64_t{0});
   std::atomic_signal_fence(std::memory_order_seq_cst);
   tick();
-  const std::chrono::nanoseconds now = std::chrono::system_clock::now().time_since_epoch();
   oom = {0,
          keep_moment(device),
          request,
-         static_cast<uint64_t>(now.count()),
+         unix_nanoseconds(),
          header_->allocations,
          0,
          static_cast<uint8_t>(reached_user),
          {}};
   ++header_->oom_count;
   publish(oom.clock, clock_);
+  if (reached_user) new_failure_ = clock_;
   return clock_;
+}
+
+void Writer::add_fault(int device, int code, std::string_view call, Id stack) {
+  Fault& fault = header_->fault;
+  if (fault.clock != 0) return;
+  tick();
+  fault = {0, keep_moment(device), unix_nanoseconds(), code, text(call), stack, 0};
+  publish(fault.clock, new_failure_ = clock_);
 }
 
 Oom* Writer::find_oom(uint64_t clock) {

@@ -45,7 +45,7 @@ class Writer {
 
   // Null when there is no room. An allocation still listed at the address is taken as freed.
   Slot* add(Kind kind, int device, uint64_t address, uint64_t bytes, const Tag& tag,
-            uint8_t pool = 0);
+            uint8_t pool = 0, Memory memory = Memory::kPlain);
   Slot* find_tensor(uint64_t address) { return find(tensors_, address); }
   Slot* find_block(uint64_t address) { return find(blocks_, address); }
   void decide(Slot& undecided, Kind kind);
@@ -57,6 +57,10 @@ class Writer {
   uint64_t add_oom(int device, const Request& request, bool reached_user);
   Oom* find_oom(uint64_t clock);
   void retract(Oom& oom);
+  // Only the first counts.
+  void add_fault(int device, int code, std::string_view call, Id stack);
+  // The clock of a failure that has reached the user since the last call, or zero.
+  uint64_t take_new_failure() { return std::exchange(new_failure_, 0); }
 
   uint64_t tick() { return ++clock_; }
 
@@ -85,12 +89,15 @@ class Writer {
   void sweep();
   bool is_kept(const Slot& slot) const;
   void count(const Slot& slot);
+  uint64_t* running_total(const Slot& slot);
   Moment keep_moment(int device);
   Oom& vacant_oom();
 
   MappedFile file_;
   Header* header_ = nullptr;
   uint64_t clock_ = 0;
+  uint64_t newest_kept_clock_ = 0;  // on any device
+  uint64_t new_failure_ = 0;
   int growth_error_ = 0;
 
   Space entry_space_;

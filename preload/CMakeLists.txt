@@ -1,7 +1,10 @@
 add_library(whyoom SHARED
   blocks.cpp driver.cpp ending.cpp linker.cpp loaded_objects.cpp message.cpp native_stack.cpp
   pool.cpp private_heap.cpp recorder.cpp scope.S scope.cpp steps.cpp thread_state.cpp watcher.cpp
-  hooks/cuda.cpp hooks/dlsym.S hooks/dlsym.cpp hooks/process.cpp
+  ../cupti/library.cpp ../cupti/source.cpp
+  cuda/arrays.cpp cuda/books.cpp cuda/contexts.cpp cuda/faults.cpp cuda/graphs.cpp cuda/hooks.cpp
+  cuda/imports.cpp cuda/plain.cpp cuda/stream_ordered.cpp cuda/virtual_memory.cpp
+  hooks/dlsym.S hooks/dlsym.cpp hooks/process.cpp
   jax/adapter.cpp jax/hooks.cpp jax/pjrt.cpp jax/values.cpp
   python/api.cpp python/frame.cpp python/stack.cpp
   tensorflow/adapter.cpp tensorflow/building.cpp tensorflow/calls.cpp tensorflow/failures.cpp tensorflow/graphs.cpp

@@ -2,7 +2,6 @@
 
 #include "preload/driver.h"
 #include "preload/jax/hooks.h"
-#include "preload/message.h"
 #include "preload/native_stack.h"
 #include "preload/tensorflow/adapter.h"
 #include "preload/thread_state.h"
@@ -12,6 +11,9 @@ namespace whyoom {
 namespace {
 
 using journal::Kind;
+using journal::Memory;
+
+constexpr uint8_t kNoPool = UINT8_MAX;
 
 struct Request {
   int device = 0;
@@ -20,19 +22,28 @@ struct Request {
   journal::Phase phase{};
 };
 
-std::optional<Request> describe_request(Recorder& recorder, ThreadState& thread) {
-  Request request;
-  if (const auto device = driver::current_device()) {
-    request.device = *device;
-  } else {
-    recorder.journal()->note(journal::Gap::kNoDriver);
-  }
-  if (!recorder.use_device(request.device)) return std::nullopt;
+std::optional<int> device_for(Recorder& recorder, const Block& block) {
+  if (block.memory == Memory::kPinned) return journal::kHostDevice;
+  const auto device = block.device ? block.device : driver::current_device();
+  if (!device) recorder.journal()->note(journal::Gap::kNoDriver);
+  return recorder.use_device(device.value_or(0)) ? std::optional(device.value_or(0)) : std::nullopt;
+}
 
+// Nothing if an adapter accounts for the block.
+std::optional<Request> describe_request(Recorder& recorder, ThreadState& thread,
+                                        const Block& block) {
+  const auto device = device_for(recorder, block);
+  if (!device) return std::nullopt;
+  Request request{*device};
   const NativeStack stack(thread.objects);
-  if (jax::owns_block(recorder, stack)) return std::nullopt;
-  if (tensorflow::is_library(stack.caller())) tensorflow::Adapter::note_stray_block(recorder);
-  request.by_pool = stack.passes_through(torch::kPoolLibrary);
+  const bool may_feed_pool = block.bytes != journal::kUnknown &&
+                             (block.memory == Memory::kPlain || block.memory == Memory::kVirtual ||
+                              block.memory == Memory::kStreamOrdered);
+  if (may_feed_pool) {
+    if (jax::owns_block(recorder, stack)) return std::nullopt;
+    if (tensorflow::is_library(stack.caller())) tensorflow::Adapter::note_stray_block(recorder);
+    request.by_pool = stack.passes_through(torch::kPoolLibrary);
+  }
   if (request.by_pool || stack.passes_through(torch::kKernelLibrary)) {
     torch::Adapter::start(recorder, thread);
   }
@@ -46,9 +57,30 @@ std::optional<Request> describe_request(Recorder& recorder, ThreadState& thread)
 }
 
 // Asking the driver is slow, so a program without a pool pays for it only at a new peak.
-uint64_t measure_free(int device, bool at_peak) {
-  return at_peak || torch::Adapter::active() != nullptr ? driver::free_bytes(device)
-                                                        : journal::kUnknown;
+uint64_t measure_free(Recorder& recorder, int device, bool at_peak) {
+  const bool has_pool = journal::observe(recorder.header().devices[device].pools[0].framework) !=
+                        journal::Framework::kNone;
+  return at_peak || has_pool || torch::Adapter::active() != nullptr ? driver::free_bytes(device)
+                                                                    : journal::kUnknown;
+}
+
+void record_refusal(Recorder& recorder, const Request& request, uint64_t bytes,
+                    std::string_view call) {
+  Activity& activity = ThreadState::get().activity;
+  const bool on_host = request.device == journal::kHostDevice;
+  const uint64_t free = on_host ? journal::kUnknown : driver::free_bytes(request.device);
+  recorder.prepare_for_failure();
+
+  const Recorder::Locked journal = recorder.journal();
+  decide_block(*journal, activity, 0);
+  // A pool empties its cache, which can take long, and asks again.
+  const bool is_final = !request.by_pool || activity.retry.bytes == bytes;
+  settle_retry(*journal, activity.retry, bytes);
+  journal->device(request.device).free = free;
+  journal::Request asked{.bytes = bytes, .tag = request.tag, .phase = request.phase};
+  if (!call.empty()) asked.call = journal->text(call);
+  const uint64_t clock = journal->add_oom(request.device, asked, is_final);
+  if (request.by_pool) activity.retry = {clock, bytes};
 }
 
 }  // namespace
@@ -63,72 +95,94 @@ void decide_block(journal::Writer& journal, Activity& activity, uint64_t tensor_
   journal.decide(*block, holds_tensor ? Kind::kPoolBlock : Kind::kBlock);
 }
 
-void block_allocated(uint64_t address, uint64_t bytes) {
-  if (find_scope<PoolScope>() != nullptr) return;
-  const KeepErrno keep_errno;
-  Recorder* recorder = Recorder::start();
-  if (recorder == nullptr) return;
+bool block_allocated(const Block& block) {
+  Recorder* recorder = find_scope<PoolScope>() == nullptr ? Recorder::start() : nullptr;
+  if (recorder == nullptr) return false;
   ThreadState& thread = ThreadState::get();
-  const auto request = describe_request(*recorder, thread);
-  if (!request) return;
+  const auto request = describe_request(*recorder, thread, block);
+  if (!request) return false;
+  if (journal::is_aside(block.memory)) {
+    return recorder->journal()->add(Kind::kAside, request->device, block.key, block.bytes,
+                                    request->tag, 0, block.memory) != nullptr;
+  }
+  // An expandable segment has no address until it is mapped, and holds nothing but tensors.
+  const bool is_segment =
+      request->by_pool && block.memory == Memory::kVirtual && !driver::is_in_callback();
+  torch::Adapter* adapter = is_segment ? torch::Adapter::active() : nullptr;
+  const int pool =
+      adapter != nullptr ? adapter->pool_on(request->device).value_or(kNoPool) : kNoPool;
   decide_block(*recorder->journal(), thread.activity, 0);
-  const bool at_peak = recorder->journal()->would_peak(request->device, bytes);
-  const uint64_t free = measure_free(request->device, at_peak);
+  const bool at_peak = recorder->journal()->would_peak(request->device, block.bytes);
+  const uint64_t free = measure_free(*recorder, request->device, at_peak);
 
   const Recorder::Locked journal = recorder->journal();
-  settle_retry(*journal, thread.activity.retry, bytes);
-  journal->device(request->device).free = free;
-  journal->add(request->by_pool ? Kind::kUndecided : Kind::kBlock, request->device, address, bytes,
-               request->tag);
-  if (request->by_pool) thread.activity.undecided_block = address;
+  settle_retry(*journal, thread.activity.retry, block.bytes);
+  journal::Device& device = journal->device(request->device);
+  device.free = free;
+  device.lacks_context = 0;
+  if (pool != kNoPool) {
+    journal::PoolBytes& bytes = device.pool_bytes[pool];
+    if (bytes.reserved != journal::kUnknown) bytes.reserved += block.bytes;
+  } else if (request->by_pool) {
+    thread.activity.undecided_block = block.key;
+  }
+  const Kind kind = pool != kNoPool    ? Kind::kPoolBlock
+                    : request->by_pool ? Kind::kUndecided
+                                       : Kind::kBlock;
+  return journal->add(kind, request->device, block.key, block.bytes, request->tag,
+                      pool != kNoPool ? pool : 0, block.memory) != nullptr;
 }
 
-void block_refused(uint64_t bytes) {
-  if (find_scope<PoolScope>() != nullptr) return;
-  const KeepErrno keep_errno;
+void block_refused(const Block& block, std::string_view call) {
+  Recorder* recorder = find_scope<PoolScope>() == nullptr ? Recorder::start() : nullptr;
+  const auto request =
+      recorder != nullptr ? describe_request(*recorder, ThreadState::get(), block) : std::nullopt;
+  if (request) record_refusal(*recorder, *request, block.bytes, call);
+}
+
+void context_refused(int device, std::string_view call) {
   Recorder* recorder = Recorder::start();
-  if (recorder == nullptr) return;
-  ThreadState& thread = ThreadState::get();
-  const auto request = describe_request(*recorder, thread);
+  const Block nothing{0, journal::kUnknown, Memory::kPlain, device};
+  const auto request =
+      recorder != nullptr ? describe_request(*recorder, ThreadState::get(), nothing) : std::nullopt;
   if (!request) return;
-  const uint64_t free = driver::free_bytes(request->device);
-  recorder->prepare_for_failure();
-
-  const Recorder::Locked journal = recorder->journal();
-  decide_block(*journal, thread.activity, 0);
-  // A pool empties its cache, which can take long, and asks again.
-  const bool is_final = !request->by_pool || thread.activity.retry.bytes == bytes;
-  settle_retry(*journal, thread.activity.retry, bytes);
-  journal->device(request->device).free = free;
-  const uint64_t clock = journal->add_oom(
-      request->device, {.bytes = bytes, .tag = request->tag, .phase = request->phase}, is_final);
-  if (request->by_pool) thread.activity.retry = {clock, bytes};
+  {
+    const Recorder::Locked journal = recorder->journal();
+    journal::Device& row = journal->device(device);
+    row.lacks_context = row.held == 0 ? 1 : 0;
+  }
+  record_refusal(*recorder, *request, journal::kUnknown, call);
 }
 
-std::optional<journal::Slot> block_freeing(uint64_t address) {
-  const KeepErrno keep_errno;
+std::optional<journal::Slot> block_freeing(uint64_t key) {
   Recorder* recorder = Recorder::active();
-  if (recorder == nullptr || address == 0) return std::nullopt;
+  if (recorder == nullptr || key == 0) return std::nullopt;
   ThreadState& thread = ThreadState::get();
   const Recorder::Locked journal = recorder->journal();
   decide_block(*journal, thread.activity, 0);
-  journal::Slot* slot = journal->find_block(address);
-  if (slot == nullptr) return std::nullopt;
+  journal::Slot* slot = journal->find_block(key);
+  if (slot == nullptr) slot = journal->find_tensor(key);
+  if (slot == nullptr || (slot->kind == Kind::kTensor && slot->memory != Memory::kStreamOrdered))
+    return std::nullopt;
   const journal::Slot block = *slot;
-  journal->remove(*slot);
+  slot->kind == Kind::kTensor ? Pool::remove(*journal, key) : journal->remove(*slot);
   return block;
 }
 
 void block_freed(const journal::Slot& block, bool succeeded) {
-  const KeepErrno keep_errno;
   Recorder* recorder = Recorder::active();
   if (recorder == nullptr) return;
   if (!succeeded) {
-    recorder->journal()->add(block.kind, block.device, block.address, block.bytes, block.tag,
-                             block.pool);
+    const Recorder::Locked journal = recorder->journal();
+    if (block.kind == Kind::kTensor)
+      journal->device(block.device).pool_bytes[block.pool].used += block.bytes;
+    journal->add(block.kind, block.device, block.address, block.bytes, block.tag, block.pool,
+                 block.memory);
     return;
   }
-  const uint64_t free = measure_free(block.device, /*at_peak=*/false);
+  // The driver keeps stream-ordered memory for now.
+  if (block.kind == Kind::kAside || block.memory == Memory::kStreamOrdered) return;
+  const uint64_t free = measure_free(*recorder, block.device, /*at_peak=*/false);
   const Recorder::Locked journal = recorder->journal();
   journal::Device& device = journal->device(block.device);
   device.free = free;

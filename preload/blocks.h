@@ -15,12 +15,22 @@ struct PoolScope : Scope {
   static constexpr Kind kKind = Kind::kPool;
 };
 
-void block_allocated(uint64_t address, uint64_t bytes);
-void block_refused(uint64_t bytes);
+struct Block {
+  uint64_t key;  // its address or handle
+  uint64_t bytes;
+  journal::Memory memory;
+  std::optional<int> device{};  // if not that of the thread's context
+};
+
+// False if it was left to a pool's adapter, or could not be recorded.
+bool block_allocated(const Block& block);
+// `call` is for one that asks for no memory itself.
+void block_refused(const Block& block, std::string_view call = {});
+void context_refused(int device, std::string_view call);
 
 // A free is recorded before the real call, since another thread may be given the address as soon
 // as that returns. `block_freed` follows the call, and undoes the record if the call failed.
-std::optional<journal::Slot> block_freeing(uint64_t address);
+std::optional<journal::Slot> block_freeing(uint64_t key);
 void block_freed(const journal::Slot& block, bool succeeded);
 
 // A block that a pool's library asked for is the pool's if the thread's next tensor lies in it.

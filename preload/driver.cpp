@@ -1,13 +1,19 @@
 #include "preload/driver.h"
 
 #include <dlfcn.h>
+#include <pthread.h>
 
 #include <atomic>
+#include <csignal>
+#include <utility>
 
+#include "preload/driver_constants.h"
 #include "preload/linker.h"
 
 namespace whyoom::driver {
 namespace {
+
+[[gnu::tls_model("initial-exec")]] constinit thread_local const InCallback* callback = nullptr;
 
 // A driver function, found at its first use. Calling it gives true on success.
 template <typename... Arguments>
@@ -16,6 +22,7 @@ class Function {
   explicit constexpr Function(const char* name) : name_(name) {}
 
   bool operator()(Arguments... arguments) {
+    if (callback != nullptr) return false;
     if (address_ == nullptr) address_ = find_in_library("libcuda.so.1", name_);
     auto* function = reinterpret_cast<int (*)(Arguments...)>(address_.load());
     return function != nullptr && function(arguments...) == 0;
@@ -41,26 +48,33 @@ constinit Function<int> release_primary{"cuDevicePrimaryCtxRelease_v2"};
 constinit Function<void*> push_context{"cuCtxPushCurrent_v2"};
 constinit Function<void**> pop_context{"cuCtxPopCurrent_v2"};
 
-bool measure_current(uint64_t& free, uint64_t& total) {
-  // In any stricter mode, the query might spoil a graph capture that is under way.
-  constexpr int kRelaxed = 2;
-  int mode = kRelaxed;
+constinit Function<int*> driver_version{"cuDriverGetVersion"};
+constinit Function<const void**> get_context{"cuCtxGetCurrent"};
+constinit Function<uint64_t, int*> capture_status{"cuStreamIsCapturing"};
+constinit Function<uint64_t*, uint64_t*, uint64_t> address_range{"cuMemGetAddressRange_v2"};
+constinit Function<uint64_t*, int> device_pool{"cuDeviceGetMemPool"};
+constinit Function<uint64_t, int, uint64_t*> pool_attribute{"cuMemPoolGetAttribute"};
+constinit Function<int, int, uint64_t*> graph_attribute{"cuDeviceGetGraphMemAttribute"};
+
+// In any stricter mode, a query might spoil a graph capture that is under way.
+template <typename Query>
+bool in_relaxed_mode(Query query) {
+  int mode = kRelaxedCapture;
   const bool relaxed = exchange_capture_mode(&mode);
-  const bool measured = memory_info(&free, &total);
+  const bool answered = query();
   if (relaxed) exchange_capture_mode(&mode);
-  return measured;
+  return answered;
+}
+
+bool measure_current(uint64_t& free, uint64_t& total) {
+  return in_relaxed_mode([&] { return memory_info(&free, &total); });
 }
 
 // XLA's threads have no context between its calls to the driver, so one is borrowed.
 bool measure(int device, uint64_t& free, uint64_t& total) {
   if (current_device() == device) return measure_current(free, total);
-  unsigned flags = 0;
-  int is_active = 0;
   void* context = nullptr;
-  if (!primary_state(device, &flags, &is_active) || is_active == 0 ||
-      !retain_primary(&context, device)) {
-    return false;
-  }
+  if (has_primary_context(device) != true || !retain_primary(&context, device)) return false;
   const bool pushed = push_context(context);
   const bool measured = pushed && measure_current(free, total);
   if (pushed) pop_context(&context);
@@ -68,17 +82,113 @@ bool measure(int device, uint64_t& free, uint64_t& total) {
   return measured;
 }
 
+void identify_here(int index, journal::Device& device) {
+  device_name(device.name, sizeof device.name - 1, index);
+  if (!instance_uuid(device.uuid, index)) card_uuid(device.uuid, index);
+  uint64_t free = 0;
+  uint64_t total = 0;
+  const bool known = measure(index, free, total) || total_memory(&total, index);
+  device.capacity = known && total != 0 ? total : journal::kUnknown;
+}
+
+// Another thread may ask. Should the driver keep it waiting, it is left behind.
+void identify_elsewhere(int index, journal::Device& device) {
+  struct Errand {
+    int index;
+    journal::Device found{};
+  };
+  auto* errand = new Errand{index};
+  const auto run = [](void* data) -> void* {
+    identify_here(static_cast<Errand*>(data)->index, static_cast<Errand*>(data)->found);
+    return nullptr;
+  };
+  sigset_t all;
+  sigset_t before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before);
+  pthread_t thread{};
+  const bool started = pthread_create(&thread, nullptr, run, errand) == 0;
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  timespec deadline{};
+  clock_gettime(CLOCK_REALTIME, &deadline);
+  deadline.tv_sec += 1;
+  device.capacity = journal::kUnknown;
+  if (started && pthread_timedjoin_np(thread, nullptr, &deadline) != 0) {
+    pthread_detach(thread);
+    return;  // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks): the thread still has it
+  }
+  if (started) device = errand->found;
+  delete errand;
+}
+
 }  // namespace
 
+InCallback::InCallback(const void* context, int device)
+    : context_(context), device_(device), outer_(std::exchange(callback, this)) {}
+InCallback::~InCallback() { callback = outer_; }
+
+bool is_in_callback() { return callback != nullptr; }
+
+int cuda_version() {
+  int version = 0;
+  return driver_version(&version) ? version : 0;
+}
+
+const void* current_context() {
+  const void* context = callback != nullptr ? callback->context_ : nullptr;
+  get_context(&context);
+  return context;
+}
+
+std::optional<bool> has_primary_context(int device) {
+  unsigned flags = 0;
+  int is_active = 0;
+  return primary_state(device, &flags, &is_active) ? std::optional(is_active != 0) : std::nullopt;
+}
+
+bool is_capturing(uint64_t stream) {
+  // Zero and one may mean the legacy stream, which never captures.
+  int status = 0;
+  return stream > 1 && capture_status(stream, &status) && status != 0;
+}
+
+std::optional<uint64_t> size_of(uint64_t address) {
+  uint64_t start = 0;
+  uint64_t bytes = 0;
+  return address_range(&start, &bytes, address) ? std::optional(bytes) : std::nullopt;
+}
+
+uint64_t current_pool(int device) {
+  uint64_t pool = 0;
+  return in_relaxed_mode([&] { return device_pool(&pool, device); }) ? pool : 0;
+}
+
+std::optional<journal::PoolBytes> pool_bytes(uint64_t pool) {
+  journal::PoolBytes bytes{};
+  const bool known = in_relaxed_mode([&] {
+    return pool_attribute(pool, kPoolReserved, &bytes.reserved) &&
+           pool_attribute(pool, kPoolUsed, &bytes.used);
+  });
+  return known ? std::optional(bytes) : std::nullopt;
+}
+
+std::optional<uint64_t> graph_bytes(int device) {
+  uint64_t bytes = 0;
+  return in_relaxed_mode([&] { return graph_attribute(device, kGraphsReserved, &bytes); })
+             ? std::optional(bytes)
+             : std::nullopt;
+}
+
 std::optional<int> current_device() {
+  if (callback != nullptr && callback->device_ >= 0) return callback->device_;
   int device = 0;
   return context_device(&device) ? std::optional(device) : std::nullopt;
 }
 
 std::optional<int> device_of(uint64_t address) {
-  constexpr int kDeviceOrdinal = 9;
   int device = 0;
-  return pointer_attribute(&device, kDeviceOrdinal, address) ? std::optional(device) : std::nullopt;
+  return pointer_attribute(&device, kDeviceOfPointer, address) ? std::optional(device)
+                                                               : std::nullopt;
 }
 
 uint64_t free_bytes(int device) {
@@ -88,12 +198,7 @@ uint64_t free_bytes(int device) {
 }
 
 void identify(int index, journal::Device& device) {
-  device_name(device.name, sizeof device.name - 1, index);
-  if (!instance_uuid(device.uuid, index)) card_uuid(device.uuid, index);
-  uint64_t free = 0;
-  uint64_t total = 0;
-  const bool known = measure(index, free, total) || total_memory(&total, index);
-  device.capacity = known && total != 0 ? total : journal::kUnknown;
+  is_in_callback() ? identify_elsewhere(index, device) : identify_here(index, device);
 }
 
 }  // namespace whyoom::driver

@@ -8,6 +8,39 @@
 
 namespace whyoom::driver {
 
+// The driver must not be called from a CUPTI callback. While one of these exists, the thread's
+// questions get no answer, except for what the callback was told. A negative device is none.
+class InCallback {
+ public:
+  InCallback(const void* context, int device);
+  InCallback(const InCallback&) = delete;
+  InCallback& operator=(const InCallback&) = delete;
+  ~InCallback();
+
+ private:
+  friend const void* current_context();
+  friend std::optional<int> current_device();
+
+  const void* context_;
+  int device_;
+  const InCallback* outer_;
+};
+bool is_in_callback();
+
+// As 12040 for CUDA 12.4, or zero.
+int cuda_version();
+
+const void* current_context();
+std::optional<bool> has_primary_context(int device);
+bool is_capturing(uint64_t stream);
+// Of the allocation at this address.
+std::optional<uint64_t> size_of(uint64_t address);
+
+// Zero if unknown.
+uint64_t current_pool(int device);
+std::optional<journal::PoolBytes> pool_bytes(uint64_t pool);
+std::optional<uint64_t> graph_bytes(int device);
+
 // The device of the calling thread's context, if it has one.
 std::optional<int> current_device();
 

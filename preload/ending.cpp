@@ -45,7 +45,7 @@ void record_exit(int status) {
   record_end(journal::End::kExited);
 
   const journal::Oom* oom = header.last_oom();
-  if (oom != nullptr && wait_for_report(*recorder)) return;
+  if (header.last_failure_clock() != 0 && wait_for_report(*recorder)) return;
   if (header.roll[0] != '\0' && access(header.roll, F_OK) == 0) return;  // left to `whyoom run`
   const char* path = recorder->path().c_str();
   if (header.succeeded()) {

@@ -37,9 +37,20 @@ std::string_view NativeStack::caller() const {
   for (size_t i = 0; i < size_; ++i) {
     const LoadedObject* object = objects_.at(frames_[i]);
     if (object == nullptr) break;
-    if (!object->file_name().starts_with("libcudart")) return object->file_name();
+    const std::string_view name = object->file_name();
+    if (!name.starts_with("libcuda") && !name.starts_with("libcupti")) return name;
   }
   return {};
+}
+
+std::vector<std::string> NativeStack::libraries() const {
+  std::vector<std::string> paths;
+  for (size_t i = 0; i < size_; ++i) {
+    const LoadedObject* object = objects_.at(frames_[i]);
+    if (object != nullptr && std::ranges::find(paths, object->name) == paths.end())
+      paths.push_back(object->name);
+  }
+  return paths;
 }
 
 journal::Id NativeStack::intern(Recorder& recorder, journal::Id outer) const {

@@ -17,8 +17,11 @@ class NativeStack {
   // By the start of the library's file name.
   bool passes_through(std::string_view library) const;
 
-  // The file name of the library that made the call, past a CUDA runtime. Empty if unknown.
+  // The file name of the library that made the call, past CUDA itself. Empty if unknown.
   std::string_view caller() const;
+
+  // The paths of the libraries that it passes through, innermost first.
+  std::vector<std::string> libraries() const;
 
   // Interns the frames inside `outer`, the Python stack, and returns the innermost.
   journal::Id intern(Recorder& recorder, journal::Id outer) const;

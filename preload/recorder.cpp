@@ -8,7 +8,9 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "cupti/source.h"
 #include "journal/process.h"
+#include "preload/cuda/handlers.h"
 #include "preload/driver.h"
 #include "preload/message.h"
 #include "preload/thread_state.h"
@@ -58,7 +60,9 @@ bool create_in(const char* folder, journal::Writer& writer) {
 Recorder::Locked::~Locked() {
   const int error = recorder_.writer_.growth_error();
   const bool first_time = error != 0 && !std::exchange(recorder_.said_full_, true);
+  const uint64_t failure = recorder_.writer_.take_new_failure();
   recorder_.mutex_.unlock();
+  if (failure != 0) recorder_.wait_for_survey(failure);
   if (first_time) {
     say("%s cannot grow (%s). The job goes on; the report will lack some allocations.",
         recorder_.path().c_str(), std::strerror(error));
@@ -87,7 +91,20 @@ void Recorder::watch() {
   if (!is_watched_.exchange(true)) watcher_ = start_watcher(path());
 }
 
+// The job may be gone a moment after it fails, and with it the chance to see what it used.
+void Recorder::wait_for_survey(uint64_t clock) {
+  constexpr timespec kPause{0, 2'000'000};
+  constexpr int kMostPauses = 1000;  // 2 seconds
+  if (++surveys_awaited_ > journal::kFirstOoms) return;
+  for (int pause = 0; pause < kMostPauses && journal::observe(header().surveyed_clock) < clock &&
+                      journal::is_alive(watcher_);
+       ++pause) {
+    nanosleep(&kPause, nullptr);
+  }
+}
+
 void Recorder::prepare_for_failure() {
+  cuda::refresh_pools();
   read_rank();
   watch();
 }
@@ -131,6 +148,8 @@ void Recorder::describe_process() {
   host_name().copy(about.host, sizeof about.host - 1);
   const char* keep = variable("WHYOOM_KEEP");
   about.keep = keep != nullptr && std::strcmp(keep, "0") != 0 ? 1 : 0;
+  about.cuda_version = driver::cuda_version();
+  if (const auto gap = cupti::gap()) writer_.note(*gap);
   read_rank();
   const int file = open("/proc/self/cmdline", O_RDONLY | O_CLOEXEC);
   if (file < 0) return;

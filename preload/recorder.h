@@ -44,7 +44,8 @@ class Recorder {
            meet_device(device);
   }
 
-  // Reads the rank again, and starts the watcher if that had to wait until it was needed.
+  // Reads the rank and the driver's pools again, and starts the watcher if that had to wait until
+  // it was needed.
   void prepare_for_failure();
 
   // These take no lock, for the end of the process: _exit may be called from a signal handler.
@@ -58,6 +59,7 @@ class Recorder {
   void describe_process();
   void join_roll();
   void watch();
+  void wait_for_survey(uint64_t clock);
   bool meet_device(int device);
 
   static inline std::atomic<Recorder*> active_ = nullptr;
@@ -68,6 +70,7 @@ class Recorder {
   std::array<std::atomic<bool>, journal::kMaxGpus> known_devices_{};
   std::atomic<bool> is_watched_ = false;
   std::atomic<int> watcher_ = 0;
+  std::atomic<uint64_t> surveys_awaited_ = 0;
   bool said_full_ = false;
 };
 

@@ -24,8 +24,9 @@ struct Retry {
 struct Activity {
   Retry retry;
   uint64_t undecided_block = 0;
-  uint64_t last_tensor = 0;         // its address
-  uint64_t last_node_position = 0;  // where it last made an autograd node
+  std::optional<journal::Slot> freed_in_callback;  // between its entry and its exit
+  uint64_t last_tensor = 0;                        // its address
+  uint64_t last_node_position = 0;                 // where it last made an autograd node
   torch::Site last_backward;
   bool in_optimizer_step = false;
 };

@@ -23,6 +23,7 @@ constexpr size_t kStackBytes = 32 << 10;
 // Shared by all three processes until the watcher has called exec.
 struct Launch {
   const char* const* arguments;
+  const char* const* environment;
   char* watcher_stack;
   int watcher = 0;
   bool failed = false;
@@ -30,9 +31,8 @@ struct Launch {
 
 int become_watcher(void* data) {
   auto& launch = *static_cast<Launch*>(data);
-  const char* const no_environment[] = {nullptr};
   setsid();
-  syscall(SYS_execve, launch.arguments[0], launch.arguments, no_environment);
+  syscall(SYS_execve, launch.arguments[0], launch.arguments, launch.environment);
   launch.failed = true;
   return 1;
 }
@@ -42,6 +42,17 @@ int run_helper(void* data) {
   launch.watcher =
       clone(become_watcher, launch.watcher_stack, CLONE_VM | CLONE_VFORK | SIGCHLD, data);
   return 0;
+}
+
+// Only what it needs to find NVML: LD_PRELOAD above all must not reach it.
+std::vector<const char*> watcher_environment() {
+  std::vector<const char*> kept;
+  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
+    const std::string_view text = *entry;
+    if (text.starts_with("LD_LIBRARY_PATH=") || text.starts_with("WHYOOM_")) kept.push_back(*entry);
+  }
+  kept.push_back(nullptr);
+  return kept;
 }
 
 std::string find_program() {
@@ -70,7 +81,8 @@ int start_watcher(const std::string& recording) {
   if (program.empty()) return 0;
   const char* const arguments[] = {program.c_str(), "watch", recording.c_str(), nullptr};
   std::vector<char> stacks(2 * kStackBytes);
-  Launch launch{arguments, stacks.data() + kStackBytes};
+  const std::vector<const char*> environment = watcher_environment();
+  Launch launch{arguments, environment.data(), stacks.data() + kStackBytes};
 
   // The job's signal handlers must not run in processes that share its memory.
   sigset_t all;

@@ -1,12 +1,14 @@
 add_library(analyzer STATIC
-  folding.cpp gaps.cpp origins.cpp ranking.cpp recording.cpp replay.cpp sizes.cpp stacks.cpp symbols.cpp terminal.cpp user_line.cpp
-  verdict.cpp formats/json.cpp formats/phrases.cpp formats/text.cpp)
+  folding.cpp gaps.cpp ledger.cpp libraries.cpp origins.cpp ranking.cpp recording.cpp replay.cpp
+  sizes.cpp stacks.cpp symbols.cpp terminal.cpp user_line.cpp verdict.cpp
+  formats/fault_text.cpp formats/json.cpp formats/phrases.cpp formats/text.cpp
+  outside/nvml.cpp outside/survey.cpp outside/versions.cpp)
 target_link_libraries(analyzer PUBLIC journal_reader logging nlohmann_json::nlohmann_json
-                      PRIVATE elfutils)
+                      ${CMAKE_DL_LIBS} PRIVATE elfutils)
 
-add_executable(whyoom_program main.cpp log.cpp commands/conclude.cpp commands/job.cpp
-               commands/job_environment.cpp
-               commands/report.cpp commands/run.cpp commands/watch.cpp)
+add_executable(whyoom_program main.cpp log.cpp commands/conclude.cpp commands/doctor.cpp
+               commands/job.cpp commands/job_environment.cpp commands/report.cpp commands/run.cpp
+               commands/watch.cpp)
 set_target_properties(whyoom_program PROPERTIES OUTPUT_NAME whyoom)
 target_compile_definitions(whyoom_program PRIVATE WHYOOM_VERSION="${PROJECT_VERSION}")
 target_link_libraries(whyoom_program PRIVATE analyzer CLI11::CLI11)

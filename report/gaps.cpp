@@ -1,5 +1,7 @@
 #include "report/gaps.h"
 
+#include <algorithm>
+
 #include "journal/format.h"
 
 namespace whyoom::report {
@@ -31,6 +33,10 @@ constexpr std::pair<Gap, std::string_view> kGaps[] = {
     {Gap::kJaxUnseen,
      "this JAX's plugin interface is unknown to whyoom, so at most the blocks of its pool are "
      "listed"},
+    {Gap::kSizeUnknown,
+     "some array, graph or imported memory is not listed, as its size is unknown"},
+    {Gap::kNoCupti, "CUPTI was not found or did not start, so only the hooks recorded"},
+    {Gap::kCuptiInUse, "CUPTI was left to a profiler, so only the hooks recorded"},
 };
 
 bool has(uint64_t gaps, Gap gap) { return (gaps >> static_cast<int>(gap) & 1) != 0; }
@@ -43,6 +49,13 @@ std::vector<std::string_view> gap_sentences(uint64_t gaps) {
     if (has(gaps, gap)) sentences.push_back(sentence);
   }
   return sentences;
+}
+
+bool hides_memory(uint64_t gaps) {
+  constexpr Gap kHiding[] = {Gap::kJournalFull,        Gap::kHostMemory,   Gap::kNoDriver,
+                             Gap::kTooManyDefinitions, Gap::kTooManyPools, Gap::kTensorFlowFacts,
+                             Gap::kSizeUnknown};
+  return std::ranges::any_of(kHiding, [&](Gap gap) { return has(gaps, gap); });
 }
 
 bool hides_a_pool(uint64_t gaps) {

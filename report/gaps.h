@@ -12,4 +12,7 @@ std::vector<std::string_view> gap_sentences(uint64_t gaps);
 // Whether a framework has tensors of which nothing is known.
 bool hides_a_pool(uint64_t gaps);
 
+// Whether the process may hold device memory that the recording knows nothing of.
+bool hides_memory(uint64_t gaps);
+
 }  // namespace whyoom::report

@@ -61,6 +61,8 @@ int dispatch(int argc, char** argv) {
   std::string watched;
   const CLI::App* run = add_run(app, run_options);
   const CLI::App* report = add_report(app, report_options);
+  const CLI::App* doctor =
+      app.add_subcommand("doctor", "Say what would be recorded on this machine");
   CLI::App* watch = app.add_subcommand("watch")->group("");  // for the library alone
   watch->add_option("recording", watched)->required();
   try {
@@ -72,8 +74,9 @@ int dispatch(int argc, char** argv) {
   }
   if (*run) return run_command(run_options);
   if (*report) return report_command(report_options);
+  if (*doctor) return doctor_command();
   if (*watch) return watch_command(watched);
-  log_error("give a command: run or report (see whyoom --help)");
+  log_error("give a command: run, report or doctor (see whyoom --help)");
   return kUsageError;
 }
 

@@ -36,6 +36,8 @@ struct Origin {
   std::shared_ptr<const Stack> stack;  // never null; equal stacks of one process share an object
   std::shared_ptr<const Program> program{};  // if this is the buffer for its temporaries
 
+  Text library{};
+
   auto operator<=>(const Origin&) const = default;
 };
 
@@ -45,6 +47,9 @@ struct Allocation {
   int64_t largest_bytes = 0;  // of one of them
   std::string_view role;
   Origin origin;
+  std::string_view kind = "tensor";  // or how the driver gave a block out
+
+  bool is_tensor() const { return kind == "tensor"; }
 };
 
 // A function that XLA compiled.
@@ -74,6 +79,8 @@ struct Ledger {
   Bytes tensors;
   Bytes pool_unused;
   Bytes outside_pool;
+  Bytes context;
+  Bytes other_processes;
   Bytes unexplained;
   Bytes limit;
 };
@@ -82,6 +89,18 @@ struct Coverage {
   std::optional<double> shape;
   std::optional<double> layer;
   std::vector<std::string> missing;
+};
+
+struct Neighbour {
+  int pid = 0;
+  Text name;
+  Bytes bytes;
+};
+
+// Memory that is no part of a card's sum.
+struct Aside {
+  int64_t bytes = 0;
+  std::vector<Allocation> allocations;
 };
 
 struct Moment {
@@ -94,6 +113,11 @@ struct Moment {
   std::vector<Pool> pools;
   std::vector<Allocation> allocations;
   std::vector<LayerBytes> layers;
+  std::vector<Neighbour> neighbours;  // the largest
+  size_t neighbour_count = 0;
+  Aside managed;
+  Aside imported;
+  Aside pinned;  // of the whole process
 
   int64_t live_bytes() const {
     return ledger.tensors.value_or(0) + ledger.outside_pool.value_or(0);
@@ -107,6 +131,7 @@ struct Request {
   bool is_approximate = false;
   Origin origin;
   Text node;
+  Text call;
   Text phase;
 };
 
@@ -125,6 +150,16 @@ struct Oom {
   uint64_t allocations_after = 0;
 };
 
+struct Fault {
+  int code = 0;
+  Text name;
+  Text call;
+  std::shared_ptr<const Stack> stack;
+  std::optional<bool> was_memory_short;
+  Moment moment;
+  uint64_t unix_nanoseconds = 0;
+};
+
 enum class Ending : uint8_t { kExited, kSignal, kVanished, kRunning };
 
 struct Process {
@@ -140,8 +175,12 @@ struct Process {
   std::optional<int> signal;
   uint64_t oom_count = 0;  // including those that the recording no longer holds
   std::vector<Oom> ooms;
+  std::optional<Fault> fault;
+  std::vector<std::pair<std::string, std::string>> versions;
   std::vector<Moment> peaks;
   std::vector<Moment> last;
+
+  const Fault* open_fault() const { return fault && !succeeded ? &*fault : nullptr; }
 
   // The last failure, unless the job recovered from it.
   const Oom* open_oom() const {

@@ -2,16 +2,21 @@
 
 #include <fmt/format.h>
 
+#include "report/libraries.h"
+
 namespace whyoom::report {
 namespace {
 
 using journal::Id;
 
-// In the order of journal::Role, journal::Phase and journal::Framework.
+// In the order of journal::Role, Phase, Framework and Memory.
 constexpr std::string_view kRoles[] = {"other",      "parameter", "gradient",  "optimizer",
                                        "activation", "input",     "workspace", "communication"};
 constexpr std::string_view kPhases[] = {"", "forward", "backward", "optimizer"};
-constexpr std::string_view kFrameworks[] = {"unknown", "PyTorch", "TensorFlow", "JAX"};
+constexpr std::string_view kFrameworks[] = {"unknown", "PyTorch", "TensorFlow", "JAX", "CUDA"};
+constexpr std::string_view kMemories[] = {"plain",          "pitched",  "array",
+                                          "stream-ordered", "virtual",  "graph",
+                                          "managed",        "imported", "pinned"};
 
 template <typename Enum, size_t N>
 std::string_view name_of(Enum value, const std::string_view (&names)[N]) {
@@ -30,6 +35,16 @@ Text phase_name(journal::Phase phase) {
 
 std::string_view framework_name(journal::Framework framework) {
   return name_of(framework, kFrameworks);
+}
+
+std::string_view memory_name(journal::Memory memory) { return name_of(memory, kMemories); }
+
+Text uuid_digits(const journal::Device& device) {
+  const uint8_t* id = device.uuid;
+  if (std::all_of(id, id + 16, [](uint8_t byte) { return byte == 0; })) return std::nullopt;
+  const auto part = [&](int from, int to) { return fmt::join(id + from, id + to, ""); };
+  return fmt::format("{:02x}-{:02x}-{:02x}-{:02x}-{:02x}", part(0, 4), part(4, 6), part(6, 8),
+                     part(8, 10), part(10, 16));
 }
 
 Origins::Origins(const journal::Reader& reader, Symbolizer& symbols,
@@ -70,6 +85,7 @@ Origin Origins::without_program(const journal::Tag& tag) {
 Origin Origins::of(const journal::Tag& tag) {
   Origin origin = without_program(tag);
   origin.program = program(journal::Reader::program(tag));
+  origin.library = library_of(*origin.stack);
   return origin;
 }
 

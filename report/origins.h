@@ -12,6 +12,10 @@ std::string_view role_name(journal::Role role);
 Text phase_name(journal::Phase phase);
 std::string_view framework_name(journal::Framework framework);
 
+std::string_view memory_name(journal::Memory memory);
+// Without the prefix. Nothing if the driver gave none.
+Text uuid_digits(const journal::Device& device);
+
 template <typename Item>
 void largest_first(std::vector<Item>& items) {
   std::stable_sort(items.begin(), items.end(),
@@ -25,6 +29,7 @@ class Origins {
           std::span<const journal::Slot* const> oldest_first);
 
   Origin of(const journal::Tag& tag);
+  std::shared_ptr<const Stack> stack(journal::Id id) { return stacks_.at(id); }
 
  private:
   Origin without_program(const journal::Tag& tag);

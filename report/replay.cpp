@@ -4,11 +4,14 @@
 
 #include <algorithm>
 #include <csignal>
+#include <sstream>
 
+#include "journal/faults.h"
 #include "journal/process.h"
 #include "report/gaps.h"
+#include "report/ledger.h"
+#include "report/libraries.h"
 #include "report/origins.h"
-#include "report/sizes.h"
 
 namespace whyoom::report {
 namespace {
@@ -16,20 +19,8 @@ namespace {
 using journal::Kind;
 using journal::Slot;
 
-Bytes known(uint64_t bytes) {
-  return bytes == journal::kUnknown ? std::nullopt : Bytes(static_cast<int64_t>(bytes));
-}
-
 std::optional<int> gpu_of(uint32_t device) {
   return device < journal::kMaxGpus ? std::optional(static_cast<int>(device)) : std::nullopt;
-}
-
-Text uuid_text(const journal::Device& device) {
-  const uint8_t* id = device.uuid;
-  if (std::all_of(id, id + 16, [](uint8_t byte) { return byte == 0; })) return std::nullopt;
-  const auto part = [&](int from, int to) { return fmt::join(id + from, id + to, ""); };
-  return fmt::format("GPU-{:02x}-{:02x}-{:02x}-{:02x}-{:02x}", part(0, 4), part(4, 6), part(6, 8),
-                     part(8, 10), part(10, 16));
 }
 
 std::vector<LayerBytes> sum_by_layer(const std::vector<Allocation>& allocations) {
@@ -45,12 +36,11 @@ std::vector<LayerBytes> sum_by_layer(const std::vector<Allocation>& allocations)
   return layers;
 }
 
-// The bytes of each kind that are live at a moment.
+// The tensor bytes that are live at a moment.
 struct Totals {
   int64_t tensors = 0;
   int64_t with_shape = 0;
   int64_t with_layer = 0;
-  int64_t outside_pool = 0;
 };
 
 std::vector<const Slot*> oldest_first(const journal::Reader& reader) {
@@ -63,16 +53,6 @@ std::vector<const Slot*> oldest_first(const journal::Reader& reader) {
   return slots;
 }
 
-// Unknown if any pool's figure is, or if there is no pool.
-Bytes sum_of(const std::vector<Pool>& pools, Bytes Pool::*figure) {
-  Bytes sum;
-  for (const Pool& pool : pools) {
-    if (!(pool.*figure)) return std::nullopt;
-    sum = sum.value_or(0) + *(pool.*figure);
-  }
-  return sum;
-}
-
 class Replay {
  public:
   Replay(const journal::Reader& reader, Symbolizer& symbols)
@@ -82,8 +62,12 @@ class Replay {
         origins_(reader, symbols, slots_) {}
 
   Request request(const journal::Request& asked) {
-    Request request{std::nullopt, asked.is_approximate != 0, origins_.of(asked.tag),
-                    Text(reader_.text(asked.node)), phase_name(asked.phase)};
+    Request request{std::nullopt,
+                    asked.is_approximate != 0,
+                    origins_.of(asked.tag),
+                    Text(reader_.text(asked.node)),
+                    Text(reader_.text(asked.call)),
+                    phase_name(asked.phase)};
     if (asked.bytes != journal::kUnknown) request.bytes = asked.bytes;
     return request;
   }
@@ -96,51 +80,88 @@ class Replay {
     return others;
   }
 
-  Moment moment(const journal::Moment& at) {
+  // `own` is the survey that was taken for this moment, if it has this moment's clock.
+  Moment moment(const journal::Moment& at, const journal::Survey* own, bool is_failure) {
     const journal::Device& device = header_.devices[at.device];
     Moment moment;
     moment.gpu = gpu_of(at.device);
     if (device.name[0] != '\0') moment.device_name = journal::field_text(device.name);
-    moment.uuid = uuid_text(device);
+    const bool is_slice =
+        moment.device_name && moment.device_name->find(" MIG ") != std::string::npos;
+    if (const Text digits = uuid_digits(device))
+      moment.uuid = (is_slice ? "MIG-" : "GPU-") + *digits;
     if (at.step != 0) moment.step = at.step;
     Totals totals;
-    moment.allocations = live_allocations(at, totals);
+    sort_in(live_allocations(at, totals), moment);
     moment.layers = sum_by_layer(moment.allocations);
-    moment.pools = pools(at);
-    moment.ledger = ledger(at, totals, moment.pools);
-    moment.coverage = coverage(totals, moment.pools);
+    moment.coverage = coverage(totals);
+
+    const bool has_own =
+        own != nullptr && own->clock == at.clock && own->sight != journal::Sight::kNone;
+    std::optional<journal::Survey> survey;
+    if (moment.gpu) survey = has_own ? *own : header_.surroundings.latest[at.device];
+    // What is free changes too quickly to be taken from another moment.
+    if (survey && !(has_own && is_failure)) survey->free = journal::kUnknown;
+    settle_accounts(reader_, at,
+                    survey && survey->sight != journal::Sight::kNone ? &*survey : nullptr, moment);
     return moment;
   }
 
+  Fault fault(const journal::Fault& recorded) {
+    constexpr int64_t kLittle = 256 << 20;
+    const journal::FaultKind* kind = journal::find_fault(recorded.code);
+    Fault fault{recorded.code,
+                kind != nullptr ? Text(kind->name) : std::nullopt,
+                Text(reader_.text(recorded.call)),
+                origins_.stack(recorded.stack),
+                std::nullopt,
+                moment(recorded.moment, &header_.surroundings.at_fault, true),
+                recorded.unix_nanoseconds};
+    const Ledger& ledger = fault.moment.ledger;
+    if (ledger.free && ledger.capacity)
+      fault.was_memory_short = *ledger.free < std::min(kLittle, *ledger.capacity / 20);
+    return fault;
+  }
+
  private:
-  std::vector<Pool> pools(const journal::Moment& at) const {
-    std::vector<Pool> found;
-    for (int i = 0; i < journal::kMaxPools; ++i) {
-      const journal::Pool& pool = header_.devices[at.device].pools[i];
-      const auto [reserved, used] = at.pool_bytes[i];
-      // A pool with no figures yet began after this moment.
-      if (pool.framework == journal::Framework::kNone || !(known(reserved) || known(used)))
-        continue;
-      found.push_back({framework_name(pool.framework), Text(reader_.text(pool.name)),
-                       known(reserved), known(used), known(pool.limit)});
+  static void sort_in(std::vector<Allocation> groups, Moment& moment) {
+    using journal::Memory;
+    for (Allocation& group : groups) {
+      Aside* aside = group.kind == memory_name(Memory::kManaged)    ? &moment.managed
+                     : group.kind == memory_name(Memory::kImported) ? &moment.imported
+                     : group.kind == memory_name(Memory::kPinned)   ? &moment.pinned
+                                                                    : nullptr;
+      if (aside != nullptr) aside->bytes += group.bytes;
+      (aside != nullptr ? aside->allocations : moment.allocations).push_back(std::move(group));
     }
-    return found;
+  }
+
+  Allocation empty_group(const Slot& slot) {
+    Allocation group{0, 0, 0, role_name(slot.tag.role), origins_.of(slot.tag)};
+    if (slot.kind == Kind::kTensor) return group;
+    group.kind = memory_name(slot.memory);
+    if (group.origin.library) group.role = role_in(*group.origin.library);
+    return group;
   }
 
   std::vector<Allocation> live_allocations(const journal::Moment& at, Totals& totals) {
     std::vector<Allocation> groups;
     // Most slots repeat a tag byte for byte, and that is much cheaper to see than an equal origin.
-    std::unordered_map<std::string_view, size_t> by_tag;
-    std::map<std::pair<std::string_view, Origin>, size_t> by_meaning;
+    std::map<int, std::unordered_map<std::string_view, size_t>> by_kind_and_tag;
+    std::map<std::tuple<std::string_view, std::string_view, Origin>, size_t> by_meaning;
     for (const Slot* slot : slots_) {
-      if (slot->device != at.device || !slot->live_at(at.clock)) continue;
+      if ((slot->device != at.device && slot->memory != journal::Memory::kPinned) ||
+          !slot->live_at(at.clock))
+        continue;
       const journal::Tag& tag = slot->tag;
+      const int kind = slot->kind == Kind::kTensor ? -1 : static_cast<int>(slot->memory);
       const auto [place, is_new] =
-          by_tag.try_emplace({reinterpret_cast<const char*>(&tag), sizeof tag});
+          by_kind_and_tag[kind].try_emplace({reinterpret_cast<const char*>(&tag), sizeof tag});
       if (is_new) {
-        const Allocation empty{0, 0, 0, role_name(tag.role), origins_.of(tag)};
+        const Allocation empty = empty_group(*slot);
         place->second =
-            by_meaning.try_emplace({empty.role, empty.origin}, groups.size()).first->second;
+            by_meaning.try_emplace({empty.kind, empty.role, empty.origin}, groups.size())
+                .first->second;
         if (place->second == groups.size()) groups.push_back(empty);
       }
       Allocation& group = groups[place->second];
@@ -148,10 +169,7 @@ class Replay {
       group.bytes += bytes;
       ++group.count;
       group.largest_bytes = std::max(group.largest_bytes, bytes);
-      if (slot->kind != Kind::kTensor) {
-        totals.outside_pool += bytes;
-        continue;
-      }
+      if (slot->kind != Kind::kTensor) continue;
       totals.tensors += bytes;
       if (group.origin.shape || tag.role == journal::Role::kWorkspace) totals.with_shape += bytes;
       const bool outside_any_layer = tag.layer == 0 && !group.origin.stack->empty();
@@ -162,34 +180,7 @@ class Replay {
     return groups;
   }
 
-  Ledger ledger(const journal::Moment& at, const Totals& totals,
-                const std::vector<Pool>& pools) const {
-    Ledger rows;
-    rows.capacity = known(header_.devices[at.device].capacity);
-    rows.free = known(at.free);
-    rows.limit = sum_of(pools, &Pool::limit);
-    rows.outside_pool = totals.outside_pool;
-    if (!pools.empty() || !hides_a_pool(header_.gaps)) {
-      rows.tensors = totals.tensors;
-      rows.pool_unused = 0;
-      for (const Pool& pool : pools) {
-        if (pool.reserved && pool.used) *rows.pool_unused += *pool.reserved - *pool.used;
-      }
-    }
-    // On the host, the pools' limits stand in for a card.
-    if (at.device == journal::kHostDevice && rows.limit) {
-      rows.capacity = rows.limit;
-      if (const Bytes reserved = sum_of(pools, &Pool::reserved))
-        rows.free = *rows.limit - *reserved;
-    }
-    if (rows.capacity) {
-      rows.unexplained = *rows.capacity - rows.free.value_or(0) - rows.tensors.value_or(0) -
-                         rows.pool_unused.value_or(0) - totals.outside_pool;
-    }
-    return rows;
-  }
-
-  Coverage coverage(const Totals& totals, const std::vector<Pool>& pools) const {
+  Coverage coverage(const Totals& totals) const {
     Coverage seen;
     if (totals.tensors > 0) {
       const auto all = static_cast<double>(totals.tensors);
@@ -198,11 +189,6 @@ class Replay {
     }
     if (!reader_.damage().empty()) seen.missing.push_back(reader_.damage());
     for (const std::string_view gap : gap_sentences(header_.gaps)) seen.missing.emplace_back(gap);
-    if (const int64_t unseen = sum_of(pools, &Pool::used).value_or(0) - totals.tensors;
-        unseen > 0) {
-      seen.missing.push_back(fmt::format("the framework counts {} of tensors that are not listed",
-                                         format_size(static_cast<double>(unseen))));
-    }
     return seen;
   }
 
@@ -239,6 +225,17 @@ std::vector<std::string> command_of(const journal::Header& header) {
   return words;
 }
 
+std::vector<std::pair<std::string, std::string>> versions_of(const journal::Header& header) {
+  std::vector<std::pair<std::string, std::string>> versions;
+  std::istringstream lines(std::string(journal::field_text(header.surroundings.versions)));
+  for (std::string name, version; std::getline(lines, name, '\t') && std::getline(lines, version);)
+    versions.emplace_back(name, version);
+  if (header.cuda_version > 0)
+    versions.emplace_back("driver's CUDA", fmt::format("{}.{}", header.cuda_version / 1000,
+                                                       header.cuda_version % 1000 / 10));
+  return versions;
+}
+
 std::vector<Oom> failures(const journal::Header& header, Replay& replay, bool is_running) {
   std::map<uint64_t, const journal::Oom*> in_order;
   for (const journal::Oom& oom : header.ooms) {
@@ -247,9 +244,11 @@ std::vector<Oom> failures(const journal::Header& header, Replay& replay, bool is
   std::vector<Oom> ooms;
   for (const auto& [clock, oom] : in_order) {
     const Outcome open = is_running ? Outcome::kPending : Outcome::kFatal;
-    ooms.push_back({replay.moment(oom->moment), header.recovered(*oom) ? Outcome::kRecovered : open,
-                    replay.request(oom->request), replay.other_requests(*oom),
-                    oom->unix_nanoseconds, header.allocations - oom->allocations_before});
+    ooms.push_back(
+        {replay.moment(oom->moment, &header.surroundings.at_ooms[oom - header.ooms], true),
+         header.recovered(*oom) ? Outcome::kRecovered : open, replay.request(oom->request),
+         replay.other_requests(*oom), oom->unix_nanoseconds,
+         header.allocations - oom->allocations_before});
   }
   return ooms;
 }
@@ -269,15 +268,22 @@ Process replay(const journal::Reader& reader, std::string path, Symbolizer& symb
 
   Replay state(reader, symbols);
   process.ooms = failures(header, state, process.ended == Ending::kRunning);
+  if (header.fault.clock != 0) process.fault = state.fault(header.fault);
+  process.versions = versions_of(header);
   for (uint32_t index = 0; index < journal::kMaxDevices; ++index) {
     const journal::Device& device = header.devices[index];
     if (device.used == 0) continue;
     process.simulated |= journal::field_text(device.name).starts_with("Simulated");
-    const Moment& last = process.last.emplace_back(
-        state.moment({journal::kUnknown, device.free, device.pool_bytes, header.step, index}));
+    const Moment& last = process.last.emplace_back(state.moment(
+        {journal::kUnknown, device.free, device.pool_bytes, header.step, index}, nullptr, false));
     journal::Moment at_peak = device.peaks[device.current_peak];
     at_peak.device = index;
-    Moment peak = at_peak.clock != 0 ? state.moment(at_peak) : last;
+    Moment peak =
+        at_peak.clock != 0
+            ? state.moment(
+                  at_peak,
+                  index < journal::kMaxGpus ? &header.surroundings.at_peaks[index] : nullptr, false)
+            : last;
     // The very last block may not have been counted towards the peak yet.
     if (last.live_bytes() > peak.live_bytes()) peak = last;
     process.peaks.push_back(std::move(peak));

@@ -10,8 +10,14 @@ constexpr uint64_t kClockDoubtNanoseconds = 2'000'000'000;
 
 std::optional<uint64_t> time_of_failure(const Process& process) {
   const Oom* oom = process.open_oom();
-  if (oom == nullptr || oom->outcome != Outcome::kFatal) return std::nullopt;
-  return oom->unix_nanoseconds;
+  if (oom != nullptr && oom->outcome == Outcome::kFatal) return oom->unix_nanoseconds;
+  const Fault* fault = process.ended != Ending::kRunning ? process.open_fault() : nullptr;
+  return fault != nullptr ? std::optional(fault->unix_nanoseconds) : std::nullopt;
+}
+
+std::string_view verdict_on(const Process& failed) {
+  if (const Oom* oom = failed.open_oom()) return oom->moment.gpu ? "gpu-memory" : "host-memory";
+  return failed.open_fault()->was_memory_short == false ? "not-memory" : "undecided";
 }
 
 }  // namespace
@@ -28,17 +34,17 @@ Report judge(std::vector<Process> processes) {
   };
   if (const auto first =
           report.processes.empty() ? std::nullopt : time_of_failure(report.processes[0])) {
-    report.verdict = report.processes[0].open_oom()->moment.gpu ? "gpu-memory" : "host-memory";
+    report.verdict = verdict_on(report.processes[0]);
     report.first_failure = FirstFailure{0, any([&](const Process& other) {
                                           const auto time = time_of_failure(other);
                                           return time && other.host != report.processes[0].host &&
                                                  *time - *first < kClockDoubtNanoseconds;
                                         })};
   } else if (any([](const Process& process) {
-               return process.open_oom() != nullptr ||
+               return process.open_oom() != nullptr || process.open_fault() != nullptr ||
                       (!process.succeeded && process.ended != Ending::kRunning);
              })) {
-    // Most host memory and failures inside libraries are not recorded, so neither is ruled out.
+    // Most host memory is not recorded, so that is not ruled out.
     report.verdict = "undecided";
   }
   return report;

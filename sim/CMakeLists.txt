@@ -27,9 +27,17 @@ string(APPEND allocating "|IpcOpenMem|GetMappedBuffer|GetMappedMipmapped|GraphAd
 
 generate_stubs(driver_stubs.cpp HEADERS cuda.h PREFIX "cu[A-Z]" REFUSE ${allocating}
                DEFINE __CUDA_API_VERSION_INTERNAL TABLE)
-add_stand_in(sim_driver libcuda.so.1 driver/card.cpp driver/devices.cpp driver/errors.cpp
+get_target_property(header_folders cuda_headers INTERFACE_INCLUDE_DIRECTORIES)
+find_file(callback_ids cupti_driver_cbid.h HINTS ${header_folders} NO_CACHE REQUIRED)
+file(STRINGS ${callback_ids} callbacks REGEX "CUPTI_DRIVER_TRACE_CBID_cu")
+list(TRANSFORM callbacks REPLACE ".*CBID_([A-Za-z0-9_]+).*" "SIM_CALLBACK(\\1)")
+list(JOIN callbacks "\n" callbacks)
+file(CONFIGURE OUTPUT callback_names.inc CONTENT "${callbacks}\n")
+add_stand_in(sim_driver libcuda.so.1 driver/card.cpp driver/contexts.cpp driver/cupti.cpp
+             driver/cupti_activity.cpp driver/devices.cpp driver/errors.cpp driver/other_memory.cpp
              driver/graphs.cpp driver/kernels.cpp driver/lookup.cpp driver/memory.cpp driver/modules.cpp driver/pools.cpp
              driver/streams.cpp driver/virtual_memory.cpp driver_stubs.cpp)
+target_include_directories(sim_driver PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 export_only(sim_driver "" "cu*")
 link_as(libcuda.so libcuda.so.1)
 
@@ -40,7 +48,8 @@ file(STRINGS runtime/other_functions.txt other_runtime_functions REGEX "^[a-z_]"
 generate_stubs(runtime_stubs.cpp HEADERS cuda_runtime_api.h PREFIX "cuda[A-Z]"
                REFUSE ${allocating} EXTRA ${other_runtime_functions} STREAM_TWINS)
 add_library(sim_runtime OBJECT runtime/devices.cpp runtime/driver_link.cpp runtime/kernels.cpp
-            runtime/memory.cpp runtime/static_runtime.cpp runtime/streams.cpp runtime_stubs.cpp)
+            runtime/memory.cpp runtime/other_memory.cpp runtime/static_runtime.cpp
+            runtime/streams.cpp runtime_stubs.cpp)
 target_link_libraries(sim_runtime PRIVATE cuda_headers)
 foreach(version 10.2 11.0 12 13)
   string(REGEX MATCH "^[0-9]+" major ${version})

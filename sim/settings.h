@@ -21,6 +21,15 @@ inline uint64_t card_bytes() { return setting("WHYOOM_SIM_BYTES", uint64_t{6} <<
 // What a context costs before the job allocates anything.
 inline uint64_t context_bytes() { return setting("WHYOOM_SIM_CONTEXT_BYTES", 0); }
 
+// What is in use on each card, and belongs to no process that NVML lists.
+inline uint64_t unlisted_bytes() { return setting("WHYOOM_SIM_UNLISTED_BYTES", 0); }
+
+// The most that one allocation may pin.
+inline uint64_t pinnable_bytes() { return uint64_t{1} << 38; }
+
+// Whether each card is a MIG instance.
+inline bool is_sliced() { return setting("WHYOOM_SIM_MIG", 0) != 0; }
+
 // Without a count, the machine has every card that CUDA_VISIBLE_DEVICES may name.
 inline int installed_cards() {
   const int otherwise = std::getenv("CUDA_VISIBLE_DEVICES") != nullptr ? kMaxDevices : 1;

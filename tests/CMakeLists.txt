@@ -7,8 +7,9 @@ find_library(WHYOOM_LIB_rapidcheck rapidcheck REQUIRED)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 
-add_executable(unit-tests unit/journal_test.cpp unit/reader_test.cpp unit/report_test.cpp)
-target_link_libraries(unit-tests PRIVATE journal_writer analyzer GTest::gtest_main
+add_executable(unit-tests unit/headers_test.cpp unit/journal_test.cpp
+               unit/reader_test.cpp unit/report_test.cpp)
+target_link_libraries(unit-tests PRIVATE journal_writer analyzer cuda_headers GTest::gtest_main
                       ${WHYOOM_LIB_rapidcheck})
 target_compile_options(unit-tests PRIVATE -O1)
 
@@ -19,6 +20,12 @@ link_libraries(cuda_headers ${CMAKE_DL_LIBS})
 add_executable(cuda-program programs/cuda_program.cpp)
 target_link_libraries(cuda-program PRIVATE sim_cudart13 sim_driver pthread)
 
+foreach(program runtime-kinds runtime-kinds-ptsz)
+  add_executable(${program} programs/runtime_kinds.cpp)
+  target_link_libraries(${program} PRIVATE sim_cudart13 sim_driver)
+endforeach()
+target_compile_definitions(runtime-kinds-ptsz PRIVATE CUDA_API_PER_THREAD_DEFAULT_STREAM)
+
 add_executable(lookups programs/lookups.cpp)
 add_library(interposer MODULE programs/interposer.cpp)
 foreach(major 12 13)
@@ -27,5 +34,4 @@ foreach(major 12 13)
 endforeach()
 
 add_library(unknown-tensorflow SHARED programs/unknown_tensorflow.cpp)
-set_target_properties(unknown-tensorflow PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(unknown-tensorflow PRIVATE ${CMAKE_DL_LIBS})
+

@@ -65,7 +65,7 @@ def check_moment(moment):
     """What the JSON contract promises of every moment."""
     ledger = moment["ledger"]
     rows = [size for name, size in ledger.items() if name not in ("capacity", "limit")]
-    assert sum(size or 0 for size in rows) == ledger["capacity"]
+    assert sum(size or 0 for size in rows) == (ledger["capacity"] or 0)
     sizes = [group["bytes"] for group in moment["allocations"]]
     assert sum(sizes) == (ledger["tensors"] or 0) + ledger["outside_pool"]
     assert sizes == sorted(sizes, reverse=True)
@@ -99,6 +99,11 @@ def by_layer(moment, name=lambda group: group["layer"], **wanted):
     return sums
 
 
+def gaps(moment):
+    """What is missing, but for CUPTI: some versions of PyTorch keep that for their profiler."""
+    return [gap for gap in moment["coverage"]["missing"] if "left to a profiler" not in gap]
+
+
 def line_in(origin, path):
     """The innermost line of a stack that lies in this file."""
     return next(frame["line"] for frame in origin["stack"] if frame["file"] == str(path))
@@ -120,6 +125,8 @@ class Job:
             variables.update(simulator_alone(size))
         if how == "preload":
             variables["LD_PRELOAD"] = f"{LIBRARY}:{variables['LD_PRELOAD']}"
+        if how != "run":
+            variables["WHYOOM_SIM_STATE"] = str(self.folder.with_name(f".{self.folder.name}-cards"))
         if keep:
             variables["WHYOOM_KEEP"] = "1"
         variables.update(env or {})

@@ -327,3 +327,44 @@ def test_pytorch_1_has_its_pool_line_and_oom(tmp_path, torch):
     assert sum(ledger[row] or 0 for row in ("tensors", "pool_unused", "outside_pool")) == job.facts
     assert (len(job.process["ooms"]), job.oom["request"]["bytes"]) == (1, 100 * MIB)
     assert f"elementwise.py:{line_of(source, 'scale')}" in job.printed_report.split("\n\n")[1]
+
+
+ALLOCATORS = ["expandable_segments:True", "backend:cudaMallocAsync"]
+
+
+@pytest.mark.parametrize("setting", ALLOCATORS)
+@pytest.mark.parametrize("torch", MODERN)
+def test_other_allocators_give_as_full_a_report(scenario, setting):
+    env = {"PYTORCH_CUDA_ALLOC_CONF": setting, "WHYOOM_SIM_CONTEXT_BYTES": str(50 * MIB)}
+    job = scenario("with_any_allocator", env=env)
+    (oom,) = job.process["ooms"]
+    ledger, request = oom["ledger"], oom["request"]
+    assert (ledger["tensors"], ledger["tensors"] + ledger["pool_unused"]) == (
+        job.facts["allocated"],
+        job.facts["reserved"],
+    )
+    assert (ledger["outside_pool"], ledger["context"], ledger["unexplained"]) == (0, 50 * MIB, 0)
+    assert (oom["coverage"]["shape"], oom["coverage"]["layer"], oom["step"]) == (1, 1, 3)
+    assert (request["shape"], request["layer"]) == ([65536 * 3, 256], "layers.0")
+    assert bytes_of(oom, layer="layers.1.mlp", role="parameter") == (256 * 256 + 256) * 4
+
+
+@pytest.mark.parametrize("torch", MODERN)
+def test_the_asynchronous_backend_under_a_memory_fraction(scenario):
+    job = scenario("under_a_cap", env={"PYTORCH_CUDA_ALLOC_CONF": ALLOCATORS[1]})
+    assert job.oom["request"]["shape"] == [1001, 333, 333] and job.printed_report
+
+
+@pytest.mark.parametrize("torch", MODERN)
+def test_cublas_finds_no_room_outside_the_pool(scenario):
+    job = scenario("cublas_on_a_full_card", env={"WHYOOM_SIM_LIBRARY_BYTES": str(100 * MIB)})
+    assert "CUBLAS_STATUS_ALLOC_FAILED" in job.err and "for cuBLAS" in job.printed_report
+    assert line_in(job.oom["request"], SCENARIOS) == line_of(SCENARIOS, "product")
+
+
+@pytest.mark.parametrize("torch", MODERN)
+def test_a_fault_has_its_python_line_and_the_version(scenario, torch):
+    job = scenario("until_a_fault", env={"WHYOOM_SIM_FAULT_AT": "50"})
+    assert "illegal memory access" in job.err and job.report["verdict"] == "not-memory"
+    assert line_in(job.process["fault"], SCENARIOS) == line_of(SCENARIOS, "item")
+    assert f"torch-{job.process['versions']['PyTorch']}".startswith(torch.split("@")[0])

@@ -31,7 +31,7 @@ def test_it_warns_before_the_job_starts(tmp_path):
 
 def test_an_allocating_call_that_is_not_modelled_fails_loudly(tmp_path):
     job = run(tmp_path, [PROGRAM, "unmodelled"])
-    assert job.code == 1 and "does not model cudaMallocManaged" in job.err
+    assert job.code == 1 and "does not model cudaIpcOpenMemHandle" in job.err
 
 
 def test_devices_and_visible_devices(tmp_path):

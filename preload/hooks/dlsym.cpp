@@ -2,7 +2,7 @@
 // hooks.
 #include <dlfcn.h>
 
-#include "preload/hooks/cuda.h"
+#include "preload/cuda/hooks.h"
 #include "preload/jax/hooks.h"
 #include "preload/linker.h"
 #include "preload/thread_state.h"

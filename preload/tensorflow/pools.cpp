@@ -45,7 +45,8 @@ void KnownPool::add(uint64_t address, uint64_t bytes, const journal::Tag& tag) c
     update();
   const Recorder::Locked journal = recorder->journal();
   pool.add(*journal, address, bytes, tag);
-  if (is_silent) journal->device(pool.device()).free = journal::kUnknown;
+  if (is_silent && allocator.kind == AllocatorKind::kBfc)
+    journal->device(pool.device()).free = journal::kUnknown;
 }
 
 std::optional<KnownPool> Pools::of(Allocator allocator, uint64_t address) {

@@ -37,6 +37,7 @@ Adapter::Adapter(Recorder& recorder, LoadedObjects& objects)
 }
 
 Adapter* Adapter::start(Recorder& recorder, ThreadState& thread) {
+  if (Adapter* adapter = active()) return adapter;
   const std::lock_guard lock(start_mutex);
   if (active_ == nullptr) {
     active_ = new Adapter(recorder, thread.objects);  // never destroyed, like the recorder
@@ -124,12 +125,19 @@ void Adapter::tensor_allocated(uint64_t address, const PoolEvent& event) {
       device.free = free;
       journal->close(journal::Gap::kPoolUnseen);
     }
-    device.pool_bytes[*pool] = {event.reserved, event.allocated};
+    if (event.is_asynchronous()) {
+      uint64_t& used = device.pool_bytes[*pool].used;
+      used = (used != journal::kUnknown ? used : 0) + event.bytes;
+      if (!is_asynchronous_.exchange(true)) journal->close(journal::Gap::kPoolUnseen);
+    } else {
+      device.pool_bytes[*pool] = {event.reserved, event.allocated};
+    }
     settle_retry(*journal, thread.activity.retry, event.bytes);
     decide_block(*journal, thread.activity, address, *pool);
     if (made.shape != nullptr) set_form(*journal, made.tag, made.shape->form);
-    journal::Slot* slot =
-        journal->add(journal::Kind::kTensor, event.device, address, event.bytes, made.tag, *pool);
+    journal::Slot* slot = journal->add(
+        journal::Kind::kTensor, event.device, address, event.bytes, made.tag, *pool,
+        event.is_asynchronous() ? journal::Memory::kStreamOrdered : journal::Memory::kPlain);
     if (slot != nullptr) name_later(made.context, slot->tag, slot->born);
   }
   if (made.context.unnamed_module != nullptr) request_census(Census::Occasion::kMove);
@@ -187,7 +195,7 @@ void Adapter::out_of_memory(const PoolEvent& event) {
     decide_block(*journal, thread.activity, 0);
     journal->close(journal::Gap::kPoolUnseen);
     journal::Device& device = journal->device(event.device);
-    device.pool_bytes[*pool] = {event.reserved, event.allocated};
+    if (!event.is_asynchronous()) device.pool_bytes[*pool] = {event.reserved, event.allocated};
     device.free = free;
     if (made.shape != nullptr) set_form(*journal, made.tag, made.shape->form);
     const uint64_t clock = journal->add_oom(event.device,
@@ -197,9 +205,24 @@ void Adapter::out_of_memory(const PoolEvent& event) {
                                             !is_trial && !made.context.compiling);
     journal::Oom& oom = *journal->find_oom(clock);
     name_later(made.context, oom.request.tag, oom.clock);
-    if (is_trial) retry = {clock, 0, python::Position::now()};
+    if (is_trial) {
+      retry = {clock, 0, python::Position::now()};
+    } else if (event.is_asynchronous()) {
+      retry = {clock, event.bytes};  // it may trim the pool and ask again
+      is_asynchronous_ = true;
+    }
   }
   request_census(Census::Occasion::kFailure);
+}
+
+void Adapter::asynchronous_backend_gave_up() {
+  Retry& retry = ThreadState::get().activity.retry;
+  const auto* shape = find_scope<ShapeScope>();
+  if (is_asynchronous_ && retry.oom_clock == 0 && shape != nullptr) {
+    out_of_memory(
+        {driver::current_device().value_or(0), shape->form.bytes().value_or(journal::kUnknown)});
+  }
+  if (is_asynchronous_ && retry.bytes != 0) retry = {};
 }
 
 journal::Phase Adapter::describe_block(ThreadState& thread, bool by_pool, journal::Tag& tag) {

@@ -16,8 +16,11 @@ constexpr std::string_view kKernelLibrary = "libtorch_cuda";
 struct PoolEvent {
   int device;
   uint64_t bytes;
-  uint64_t allocated;
-  uint64_t reserved;
+  // With backend:cudaMallocAsync it reports nothing, and the pool is the driver's.
+  uint64_t allocated = journal::kUnknown;
+  uint64_t reserved = journal::kUnknown;
+
+  bool is_asynchronous() const { return allocated == journal::kUnknown; }
 };
 
 // Whether this PyTorch has the functions that make tensors under names that we hook.
@@ -36,6 +39,8 @@ class Adapter {
   void tensor_allocated(uint64_t address, const PoolEvent& event);
   void tensor_freed(uint64_t address, const PoolEvent& event);
   void out_of_memory(const PoolEvent& event);
+  void asynchronous_backend_gave_up();
+  std::optional<uint8_t> pool_on(int device);
   journal::Phase describe_block(ThreadState& thread, bool by_pool, journal::Tag& tag);
 
   void learn_tensor_layout(const TensorImpl* tensor, const Form& form, uint64_t address);
@@ -74,7 +79,6 @@ class Adapter {
 
   Adapter(Recorder& recorder, LoadedObjects& objects);
 
-  std::optional<uint8_t> pool_on(int device);
   Description describe(ThreadState& thread);
   void set_form(journal::Writer& journal, journal::Tag& tag, const Form& form);
   journal::Id node_name(ThreadState& thread, const Context& context);
@@ -101,6 +105,7 @@ class Adapter {
   std::atomic<bool> census_after_step_ = false;
   std::atomic<bool> call_is_pending_ = false;
 
+  std::atomic<bool> is_asynchronous_ = false;
   std::atomic<bool> said_compiled_ = false;
   std::atomic<int> running_nodes_ = 0;
   uint64_t model_calls_ = 0;  // under the GIL

@@ -21,6 +21,8 @@ struct ReportOptions {
 };
 int report_command(const ReportOptions& options);
 
+int doctor_command();
+
 // What the library starts beside a job. It prints the report when one is due.
 int watch_command(const std::string& recording);
 

@@ -58,7 +58,7 @@ Report analyse(const Recording& recording, const journal::Reader& reader) {
 bool report_failure(Recording& recording, const journal::Header& header, const Report& report) {
   const std::string text = render_text(report);
   save_copy(recording, text);
-  const uint64_t clock = header.last_oom()->clock;
+  const uint64_t clock = header.last_failure_clock();
   if (header.reported_clock == clock) return false;
   write_all(STDERR_FILENO, "\n" + text);
   recording.set(&journal::Header::reported_clock, clock);
@@ -71,19 +71,20 @@ void report_provisionally(Recording& recording) {
   const Lock lock(recording);
   const journal::Reader reader = recording.read();
   const Report report = analyse(recording, reader);
-  if (report.processes[0].open_oom() != nullptr) report_failure(recording, reader.header(), report);
+  if (report.processes[0].open_oom() != nullptr || report.processes[0].fault)
+    report_failure(recording, reader.header(), report);
 }
 
 void conclude(Recording& recording) {
   const Lock lock(recording);
   const journal::Header header = recording.header();
   if (header.concluded != 0) return;
-  if (header.last_oom() != nullptr) {
+  if (header.last_failure_clock() != 0) {
     const journal::Reader reader = recording.read();
     const Report report = analyse(recording, reader);
     const Process& process = report.processes[0];
-    if (process.open_oom() == nullptr) {
-      log_info(recovered_text(process));
+    if (process.open_oom() == nullptr && process.open_fault() == nullptr) {
+      if (!process.ooms.empty()) log_info(recovered_text(process));
     } else if (!report_failure(recording, reader.header(), report)) {
       log_info(fmt::format("{} {}, so the report above is final.", process_text(process),
                            ending_text(process)));

@@ -18,25 +18,25 @@
 namespace whyoom::report {
 namespace {
 
-// The file in which the job's processes list their recordings.
-class Roll {
+// A temporary file, which a variable names to the job.
+class Scratch {
  public:
-  Roll() {
+  Scratch(const char* variable, std::string_view purpose) {
     for (const char* folder :
          {static_cast<const char*>(std::getenv("TMPDIR")), "/tmp", "/dev/shm"}) {
       if (folder == nullptr || *folder != '/') continue;
-      std::string path = std::string(folder) + "/whyoom-roll-XXXXXX";
+      std::string path = fmt::format("{}/whyoom-{}-XXXXXX", folder, purpose);
       const int file = mkstemp(path.data());
       if (file < 0) continue;
       close(file);
       path_ = path;
-      setenv("WHYOOM_ROLL", path_.c_str(), 1);
+      setenv(variable, path_.c_str(), 1);
       return;
     }
   }
-  Roll(const Roll&) = delete;
-  Roll& operator=(const Roll&) = delete;
-  ~Roll() { unlink(path_.c_str()); }
+  Scratch(const Scratch&) = delete;
+  Scratch& operator=(const Scratch&) = delete;
+  ~Scratch() { unlink(path_.c_str()); }
 
   bool exists() const { return !path_.empty(); }
 
@@ -75,7 +75,7 @@ void conclude_all(const std::vector<std::string>& paths, pid_t job, int status) 
       conclude(recording);
       if (status == 0 && recording.header().succeeded()) {
         processes.push_back(replay(recording.read(), path, symbols));
-      } else if (header.last_oom() == nullptr && !recording.header().succeeded()) {
+      } else if (header.last_failure_clock() == 0 && !recording.header().succeeded()) {
         log_info(fmt::format("pid {} failed, and no failed GPU allocation was recorded. See {}",
                              header.identity.pid, path));
       }
@@ -93,13 +93,18 @@ int run_command(const RunOptions& options) {
   if (options.command.empty())
     throw UserError("a command is required, as in: whyoom run -- python train.py");
   prepare_job_environment(options);
-  Roll roll;
+  // The job's processes share the simulated cards, through a file.
+  std::optional<Scratch> cards;
+  if (options.simulate && std::getenv("WHYOOM_SIM_STATE") == nullptr)
+    cards.emplace("WHYOOM_SIM_STATE", "cards");
+  Scratch roll("WHYOOM_ROLL", "roll");  // in which its processes list their recordings
   const auto [job, status] = run_job(options.command);
   const std::vector<std::string> recordings = roll.take();
   conclude_all(recordings, job, status);
   if (status == 0 && recordings.empty() && roll.exists()) {
     log_info("no GPU allocation was recorded.");
   }
+  cards.reset();  // a signal runs no destructor
   return end_like(status);
 }
 

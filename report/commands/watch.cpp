@@ -12,6 +12,7 @@
 #include "report/commands/commands.h"
 #include "report/commands/conclude.h"
 #include "report/error.h"
+#include "report/outside/survey.h"
 
 namespace whyoom::report {
 namespace {
@@ -62,6 +63,8 @@ class Steady {
 
 // The clock of a failure that the user's code got, and after which the job has allocated nothing.
 uint64_t unanswered_failure(const journal::Header& header) {
+  // Nothing gets over a fault.
+  if (header.fault.clock != 0 && header.reported_clock == 0) return header.fault.clock;
   const journal::Oom* oom = header.last_oom();
   const bool unanswered = oom != nullptr && oom->reached_user != 0 && !header.recovered(*oom) &&
                           oom->allocations_before == header.allocations &&
@@ -75,6 +78,7 @@ void wait_for_end(Recording& recording) {
              0};
   Steady failure;
   Steady replaced;
+  Surveyor surveyor;
   for (;;) {
     const journal::Header header = recording.header();
     const bool is_replaced = header.end == journal::End::kReplaced;
@@ -86,6 +90,7 @@ void wait_for_end(Recording& recording) {
       }
       return;
     }
+    surveyor.update(recording, header);
     if (failure.has_lasted(unanswered_failure(header), kQuietBeforeProvisional)) {
       report_provisionally(recording);
     }

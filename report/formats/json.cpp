@@ -41,6 +41,7 @@ Json with_origin(Json out, const Origin& origin, const char* last_name, Json las
   out["model"] = or_null(origin.model);
   out["layer"] = or_null(origin.layer);
   out["op"] = or_null(origin.op);
+  out["library"] = or_null(origin.library);
   out[last_name] = std::move(last_value);
   out["stack"] = list_of(*origin.stack, frame_json);
   if (origin.program) out["program"] = program_json(*origin.program);
@@ -48,8 +49,9 @@ Json with_origin(Json out, const Origin& origin, const char* last_name, Json las
 }
 
 Json allocation_json(const Allocation& allocation) {
-  return with_origin({{"bytes", allocation.bytes}, {"count", allocation.count}}, allocation.origin,
-                     "role", allocation.role);
+  return with_origin(
+      {{"bytes", allocation.bytes}, {"count", allocation.count}, {"kind", allocation.kind}},
+      allocation.origin, "role", allocation.role);
 }
 
 Json program_json(const Program& program) {
@@ -59,7 +61,8 @@ Json program_json(const Program& program) {
 Json request_json(const Request& request) {
   return with_origin({{"bytes", or_null(request.bytes)},
                       {"approximate", request.is_approximate},
-                      {"node", or_null(request.node)}},
+                      {"node", or_null(request.node)},
+                      {"call", or_null(request.call)}},
                      request.origin, "phase", or_null(request.phase));
 }
 
@@ -89,10 +92,20 @@ Json ledger_json(const Ledger& ledger) {
           {"tensors", or_null(ledger.tensors)},
           {"pool_unused", or_null(ledger.pool_unused)},
           {"outside_pool", or_null(ledger.outside_pool)},
-          {"context", nullptr},
-          {"other_processes", nullptr},
+          {"context", or_null(ledger.context)},
+          {"other_processes", or_null(ledger.other_processes)},
           {"unexplained", or_null(ledger.unexplained)},
           {"limit", or_null(ledger.limit)}};
+}
+
+Json neighbour_json(const Neighbour& neighbour) {
+  return {{"pid", neighbour.pid},
+          {"name", or_null(neighbour.name)},
+          {"bytes", or_null(neighbour.bytes)}};
+}
+
+Json aside_json(const Aside& aside) {
+  return {{"bytes", aside.bytes}, {"allocations", list_of(aside.allocations, allocation_json)}};
 }
 
 Json moment_json(const Moment& moment) {
@@ -106,6 +119,10 @@ Json moment_json(const Moment& moment) {
              {"missing", moment.coverage.missing}}},
            {"ledger", ledger_json(moment.ledger)},
            {"pools", list_of(moment.pools, pool_json)},
+           {"neighbours", list_of(moment.neighbours, neighbour_json)},
+           {"managed", aside_json(moment.managed)},
+           {"imported", aside_json(moment.imported)},
+           {"pinned", aside_json(moment.pinned)},
            {"causes", Json::array()}};
   out["layers"] = list_of(moment.layers, layer_json);
   out["allocations"] = list_of(moment.allocations, allocation_json);
@@ -121,6 +138,15 @@ Json oom_json(const Oom& oom) {
     out[field.key()] = std::move(field.value());
   }
   return out;
+}
+
+Json fault_json(const Fault& fault) {
+  return {{"code", fault.code},
+          {"name", or_null(fault.name)},
+          {"call", or_null(fault.call)},
+          {"stack", list_of(*fault.stack, frame_json)},
+          {"memory_short", or_null(fault.was_memory_short)},
+          {"moment", moment_json(fault.moment)}};
 }
 
 Json identity_json(const Process& process) {
@@ -141,6 +167,9 @@ Json process_json(const Process& process) {
   out["signal"] = or_null(process.signal);
   out["oom_count"] = process.oom_count;
   out["ooms"] = list_of(process.ooms, oom_json);
+  out["fault"] = process.fault ? fault_json(*process.fault) : Json(nullptr);
+  out["versions"] = Json::object();
+  for (const auto& [name, version] : process.versions) out["versions"][name] = version;
   out["peaks"] = list_of(process.peaks, moment_json);
   out["last"] = list_of(process.last, moment_json);
   return out;

@@ -77,6 +77,13 @@ std::vector<std::string> request_parts(const Request& request, const Moment& mom
                                      ? (request.is_approximate ? "about " : "") +
                                            format_size(static_cast<double>(*request.bytes))
                                      : "an unknown size"};
+  if (request.call) {
+    const bool is_context = request.call->find("CtxCreate") != std::string::npos ||
+                            request.call->ends_with("CtxRetain") || *request.call == "cuInit";
+    parts = {is_context ? "the CUDA context, which every process needs on a card"
+                        : "the driver's own memory, for " + *request.call};
+  }
+  if (origin.library) parts.push_back("for " + *origin.library);
   if (origin.program) {
     parts.push_back("XLA's buffer for the " + program_text(*origin.program));
     if (frame != nullptr) parts.push_back(place_of(frame));

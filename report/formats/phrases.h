@@ -5,6 +5,9 @@
 
 namespace whyoom::report {
 
+// All but its headline.
+std::string fault_text(const Process& process, const Fault& fault);
+
 std::string size_text(int64_t bytes);
 std::string shape_text(const Shape& shape);
 

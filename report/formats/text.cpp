@@ -3,6 +3,7 @@
 
 #include <cmath>
 #include <filesystem>
+#include <map>
 
 #include "report/formats/formats.h"
 #include "report/formats/phrases.h"
@@ -37,9 +38,12 @@ std::string short_dtype(const std::string& dtype) {
 std::string largest_text(const Row& row) {
   const Origin& origin = row.largest->origin;
   if (origin.program) return "rest of XLA's buffer";
+  const std::string_view kind = row.largest->kind;
+  const std::string of_kind =
+      row.largest->is_tensor() || kind == "plain" ? "" : fmt::format(" {}", kind);
   const std::string one = origin.shape ? shape_text(*origin.shape) +
                                              (origin.dtype ? " " + short_dtype(*origin.dtype) : "")
-                                       : size_text(row.largest->largest_bytes);
+                                       : size_text(row.largest->largest_bytes) + of_kind;
   if (!origin.shape && row.largest_bytes != row.largest_count * row.largest->largest_bytes) {
     return fmt::format("{} of up to {}", row.largest_count, one);
   }
@@ -80,18 +84,20 @@ std::string by_layer(const char* title, const std::vector<Allocation>& allocatio
   return ranking({title, moment.gpu ? "card" : "limit", "layer", "role", "largest", "made at"},
                  rank_by_layer(allocations, room), room, moment.ledger,
                  [&](const Row& row, const StackFrame* /*frame*/) {
-                   return row.layer ? layer_text(row.model, *row.layer, with_model) : "(no layer)";
+                   return row.layer ? layer_text(row.model, *row.layer, with_model)
+                                    : "(" + row.largest->origin.library.value_or("no layer") + ")";
                  });
 }
 
 std::string by_line(const char* title, const std::vector<Allocation>& allocations, size_t room,
                     const Moment& moment) {
-  return ranking({title, moment.gpu ? "card" : "limit", "made by", "role", "largest", "made at"},
-                 rank_by_line(allocations), room, moment.ledger,
-                 [](const Row& row, const StackFrame* frame) {
-                   return (row.op ? *row.op + " in " : "") +
-                          (frame != nullptr ? frame->function.value_or("?") : "?");
-                 });
+  return ranking(
+      {title, moment.gpu ? "card" : "limit", "made by", "role", "largest", "made at"},
+      rank_by_line(allocations), room, moment.ledger, [](const Row& row, const StackFrame* frame) {
+        const Text& maker = row.largest->origin.library ? row.largest->origin.library : row.op;
+        return (maker ? *maker + " in " : "") +
+               (frame != nullptr ? frame->function.value_or("?") : "?");
+      });
 }
 
 // What a refused buffer of XLA's would have held is the larger part of the story, so it goes first.
@@ -102,7 +108,8 @@ std::string rankings(const Moment& moment, const Origin& failed) {
     return any_layer(allocations) ? by_layer(title, allocations, room, moment, with_model)
                                   : by_line(title, allocations, room, moment);
   };
-  const std::vector<Allocation> held = with_buffers_opened(moment.allocations);
+  const std::vector<Allocation> held = with_buffers_opened(
+      moment.gpu || !moment.pools.empty() ? moment.allocations : moment.pinned.allocations);
   const bool has_values = failed.program && !failed.program->values.empty();
   const std::string needed =
       has_values ? best_ranking("NEEDED FOR", failed.program->values, kLayerRows) : "";
@@ -129,25 +136,76 @@ std::string pools(const std::vector<Pool>& pools) {
   return paragraph("POOL", parts, " ");
 }
 
+// The libraries behind the blocks, in brackets.
+std::string libraries_text(const Moment& moment) {
+  std::map<std::string, int64_t> sums;
+  for (const Allocation& allocation : moment.allocations) {
+    if (!allocation.is_tensor() && allocation.origin.library)
+      sums[*allocation.origin.library] += allocation.bytes;
+  }
+  Cells parts;
+  for (const auto& [library, bytes] : sums) parts.push_back(library + " " + size_text(bytes));
+  return parts.empty() ? "" : fmt::format(" ({})", fmt::join(parts, ", "));
+}
+
+std::string neighbours_text(const Moment& moment) {
+  constexpr size_t kNamed = 2;
+  Cells parts;
+  for (const auto& [pid, name, bytes] : moment.neighbours) {
+    if (parts.size() == kNamed) break;
+    parts.push_back(
+        fmt::format("pid {}{}{}", pid, name ? " " + *name : "",
+                    bytes && moment.neighbour_count > 1 ? " " + size_text(*bytes) : ""));
+  }
+  if (moment.neighbour_count > parts.size())
+    parts.push_back(fmt::format("{} more", moment.neighbour_count - parts.size()));
+  return parts.empty() ? "" : fmt::format(" ({})", fmt::join(parts, ", "));
+}
+
+std::string unexplained_name(const Moment& moment) {
+  const Ledger& ledger = moment.ledger;
+  if (!ledger.free) return "free or unexplained";
+  Cells unmeasured;
+  if (moment.gpu && !ledger.context) unmeasured.emplace_back("context");
+  if (moment.gpu && !ledger.other_processes) unmeasured.emplace_back("other processes");
+  return unmeasured.empty() ? "unexplained"
+                            : fmt::format("unexplained ({})", fmt::join(unmeasured, ", "));
+}
+
 std::string card(const Moment& moment) {
   const Ledger& ledger = moment.ledger;
-  const std::pair<std::string_view, Bytes> rows[] = {
-      {"tensors", ledger.tensors},
-      {"idle pool", ledger.pool_unused},
-      {ledger.tensors.value_or(0) > 0 ? "outside the pool" : "blocks", ledger.outside_pool},
-      {!ledger.free ? "free or unexplained"
-       : moment.gpu ? "unexplained (context, other processes)"
-                    : "unexplained",
-       ledger.unexplained},
-      {"free", ledger.free},
+  if (!moment.gpu && moment.pools.empty()) return {};
+  const std::tuple<std::string, Bytes, std::string> rows[] = {
+      {"tensors", ledger.tensors, ""},
+      {"idle pool", ledger.pool_unused, ""},
+      {ledger.tensors.value_or(0) > 0 ? "outside the pool" : "blocks", ledger.outside_pool,
+       libraries_text(moment)},
+      {"context", ledger.context, ""},
+      {"other processes", ledger.other_processes, neighbours_text(moment)},
+      {unexplained_name(moment), ledger.unexplained, ""},
+      {"free", ledger.free, ""},
   };
   Cells parts;
-  for (const auto& [name, bytes] : rows) {
+  for (const auto& [name, bytes, detail] : rows) {
     if (!bytes || (*bytes == 0 && name != "free")) continue;
-    parts.push_back(fmt::format("{}{} {}", parts.empty() ? "" : "+ ", name, size_text(*bytes)));
+    parts.push_back(
+        fmt::format("{}{} {}{}", parts.empty() ? "" : "+ ", name, size_text(*bytes), detail));
   }
   parts.push_back(ledger.capacity ? "= " + size_text(*ledger.capacity) : "(capacity unknown)");
   return paragraph(moment.gpu ? "CARD" : "HOST", parts, " ");
+}
+
+std::string besides(const Moment& moment) {
+  const std::pair<std::string_view, const Aside&> kinds[] = {{"managed", moment.managed},
+                                                             {"imported", moment.imported},
+                                                             {"pinned on the host", moment.pinned}};
+  Cells parts;
+  for (const auto& [name, aside] : kinds) {
+    if (aside.bytes == 0) continue;
+    parts.push_back(fmt::format("{} {}, most at {}.", size_text(aside.bytes), name,
+                                place_of(user_frame(*aside.allocations[0].origin.stack))));
+  }
+  return parts.empty() ? "" : paragraph("BESIDES", parts, " ");
 }
 
 std::string coverage(const Coverage& seen, bool simulated) {
@@ -167,8 +225,10 @@ std::string device_in_full(const Moment& moment) {
   if (moment.device_name) facts.push_back(*moment.device_name);
   if (moment.ledger.capacity)
     facts.push_back((moment.gpu ? "" : "limit ") + size_text(*moment.ledger.capacity));
-  return (moment.gpu ? "" : "the pool in ") + device_text(moment) +
-         (facts.empty() ? "" : fmt::format(" ({})", fmt::join(facts, ", ")));
+  return (moment.gpu             ? ""
+          : moment.pools.empty() ? "pinned "
+                                 : "the pool in ") +
+         device_text(moment) + (facts.empty() ? "" : fmt::format(" ({})", fmt::join(facts, ", ")));
 }
 
 std::string headline(const std::string& text, const std::string& right) {
@@ -180,7 +240,7 @@ std::string headline(const std::string& text, const std::string& right) {
 }
 
 std::string state(const Process& process, const Moment& moment, const Origin& failed = {}) {
-  return rankings(moment, failed) + card(moment) + pools(moment.pools) +
+  return rankings(moment, failed) + card(moment) + pools(moment.pools) + besides(moment) +
          coverage(moment.coverage, process.simulated);
 }
 
@@ -214,6 +274,11 @@ std::string failure(const Process& process, const Oom& oom) {
     out += paragraph("", fmt::format("The job then {}.", ending_text(process)));
   }
   out += "\n" + state(process, oom.moment, oom.request.origin);
+  if (const Fault* fault = process.open_fault()) {
+    out += paragraph(
+        "FAULT", fmt::format("The device also had {}, {} this.", fault->name.value_or("a fault"),
+                             fault->unix_nanoseconds < oom.unix_nanoseconds ? "before" : "after"));
+  }
   const std::string earlier = recovered_text(process);
   return earlier.empty() ? out : out + paragraph("EARLIER", earlier);
 }
@@ -254,6 +319,10 @@ std::string render_text(const Report& report) {
     if (!out.empty()) out += "\n";
     if (const Oom* oom = process.open_oom()) {
       out += failure(process, *oom) + "\nFull report: " + command_for(process) + "\n";
+    } else if (const Fault* fault = process.open_fault()) {
+      out += headline(device_in_full(fault->moment) + " had a fault" + when_text(fault->moment),
+                      process_text(process)) +
+             "\n" + fault_text(process, *fault) + "\nFull report: " + command_for(process) + "\n";
     } else {
       out += outcome(process, /*in_full=*/!report.first_failure);
     }

@@ -1,10 +1,9 @@
-// The driver's devices and contexts.
+// The driver's devices.
 #include <cstdio>
 #include <cstring>
 
 #include "sim/driver/card.h"
 
-using whyoom::sim::current_context;
 using whyoom::sim::Machine;
 
 namespace {
@@ -43,23 +42,9 @@ CUresult check(CUdevice device) {
   return Machine::get().has_device(device) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE;
 }
 
-CUresult enter_context(CUcontext* context, CUdevice device) {
-  if (const CUresult error = cuDevicePrimaryCtxRetain(context, device)) return error;
-  return cuCtxPushCurrent(*context);
-}
-
-std::vector<CUcontext>& pushed_contexts() {
-  thread_local std::vector<CUcontext> contexts;
-  return contexts;
-}
-
 }  // namespace
 
 extern "C" {
-
-CUresult cuInit(unsigned /*flags*/) {
-  return Machine::get().device_count() > 0 ? CUDA_SUCCESS : CUDA_ERROR_NO_DEVICE;
-}
 
 CUresult cuDriverGetVersion(int* version) {
   *version = whyoom::sim::kDriverVersion;
@@ -77,7 +62,7 @@ CUresult cuDeviceGet(CUdevice* device, int ordinal) {
 }
 
 CUresult cuDeviceGetName(char* name, int length, CUdevice device) {
-  std::snprintf(name, length, "Simulated GPU");
+  std::snprintf(name, length, whyoom::sim::is_sliced() ? "Simulated GPU MIG 1g" : "Simulated GPU");
   return check(device);
 }
 
@@ -106,67 +91,6 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
     if (known == attribute) *value = known_value;
   }
   return check(device);
-}
-
-CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
-  if (const CUresult error = check(device)) return error;
-  *context = Machine::get().context(device);
-  (*context)->active = true;
-  return CUDA_SUCCESS;
-}
-
-CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned* flags, int* active) {
-  if (const CUresult error = check(device)) return error;
-  *flags = 0;
-  *active = Machine::get().context(device)->active ? 1 : 0;
-  return CUDA_SUCCESS;
-}
-
-CUresult cuDevicePrimaryCtxReset(CUdevice device) {
-  if (const CUresult error = check(device)) return error;
-  Machine::get().release_all(device);
-  return CUDA_SUCCESS;
-}
-
-CUresult cuCtxCreate_v2(CUcontext* context, unsigned /*flags*/, CUdevice device) {
-  return enter_context(context, device);
-}
-
-CUresult cuCtxCreate(CUcontext* context, CUctxCreateParams* /*parameters*/, unsigned /*flags*/,
-                     CUdevice device) {
-  return enter_context(context, device);
-}
-
-CUresult cuCtxGetCurrent(CUcontext* context) {
-  *context = current_context();
-  return CUDA_SUCCESS;
-}
-
-CUresult cuCtxSetCurrent(CUcontext context) {
-  current_context() = context;
-  return CUDA_SUCCESS;
-}
-
-CUresult cuCtxPushCurrent(CUcontext context) {
-  pushed_contexts().push_back(current_context());
-  return cuCtxSetCurrent(context);
-}
-
-CUresult cuCtxPopCurrent(CUcontext* context) {
-  if (pushed_contexts().empty()) return CUDA_ERROR_INVALID_CONTEXT;
-  if (context != nullptr) *context = current_context();
-  current_context() = pushed_contexts().back();
-  pushed_contexts().pop_back();
-  return CUDA_SUCCESS;
-}
-
-CUresult cuCtxGetDevice(CUdevice* device) { return cuCtxGetDevice_v2(device, nullptr); }
-
-CUresult cuCtxGetDevice_v2(CUdevice* device, CUcontext context) {
-  if (context == nullptr) context = current_context();
-  if (context == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
-  *device = context->device;
-  return CUDA_SUCCESS;
 }
 
 }  // extern "C"

@@ -20,8 +20,9 @@ void* find(const std::string& name) {
 // When a variant with a new signature appeared. A variant that is not listed is always available.
 int introduced_in(const std::string& name) {
   constexpr std::pair<std::string_view, int> kVariants[] = {
-      {"cuGetProcAddress_v2", 12000}, {"cuMemAlloc_v2", 3020},   {"cuMemFree_v2", 3020},
-      {"cuCtxCreate_v3", 11040},      {"cuCtxCreate_v4", 12050}, {"cuCtxGetDevice_v2", 13000},
+      {"cuGetProcAddress_v2", 12000}, {"cuMemAlloc_v2", 3020},      {"cuMemFree_v2", 3020},
+      {"cuCtxCreate_v3", 11040},      {"cuGraphAddNode_v2", 12030}, {"cuCtxSynchronize_v2", 13000},
+      {"cuCtxCreate_v4", 12050},      {"cuCtxGetDevice_v2", 13000},
   };
   for (const auto& [variant, version] : kVariants) {
     if (name == variant) return version;
@@ -33,7 +34,7 @@ int introduced_in(const std::string& name) {
 
 extern "C" {
 
-CUresult cuGetProcAddress_v2(const char* symbol, void** function, int version, cuuint64_t /*flags*/,
+CUresult cuGetProcAddress_v2(const char* symbol, void** function, int version, cuuint64_t flags,
                              CUdriverProcAddressQueryResult* status) {
   if (symbol == nullptr || function == nullptr || version > whyoom::sim::kDriverVersion) {
     return CUDA_ERROR_INVALID_VALUE;
@@ -41,7 +42,9 @@ CUresult cuGetProcAddress_v2(const char* symbol, void** function, int version, c
   *function = nullptr;
   for (const char* suffix : {"_v4", "_v3", "_v2", ""}) {
     const std::string name = std::string(symbol) + suffix;
-    if (*function == nullptr && introduced_in(name) <= version) *function = find(name);
+    if (*function != nullptr || introduced_in(name) > version) continue;
+    if (flags == CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM) *function = find(name + "_ptsz");
+    if (*function == nullptr) *function = find(name);
   }
   if (status != nullptr) {
     *status =

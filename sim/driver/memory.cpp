@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "sim/driver/card.h"
+#include "sim/driver/tracing.h"
 
 using whyoom::sim::current_context;
 using whyoom::sim::Machine;
@@ -24,6 +25,7 @@ bool on_device(const void* address) {
 }
 
 CUresult copy(void* to, const void* from, size_t bytes) {
+  if (const CUresult error = whyoom::sim::sticky_error()) return error;
   if (bytes <= kLargestDeviceCopy || !on_device(to) || !on_device(from)) {
     std::memmove(to, from, bytes);
   }
@@ -35,6 +37,7 @@ CUresult copy(void* to, const void* from, size_t bytes) {
 extern "C" {
 
 CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
+  SIM_TRACE(cuMemAlloc, address, bytes);
   if (current_context() == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
   if (address == nullptr || bytes == 0) return CUDA_ERROR_INVALID_VALUE;
   void* memory = Machine::get().allocate(current_context()->device, bytes);
@@ -43,25 +46,35 @@ CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
   return CUDA_SUCCESS;
 }
 
-CUresult cuMemFree(CUdeviceptr address) { return cuMemFreeHost(pointer(address)); }
+CUresult cuMemFree(CUdeviceptr address) {
+  SIM_TRACE(cuMemFree, address);
+  return whyoom::sim::free_in_pool(address) ? CUDA_SUCCESS : cuMemFreeHost(pointer(address));
+}
 
 CUresult cuMemGetInfo(size_t* free, size_t* total) {
   if (current_context() == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
+  whyoom::sim::check_not_in_callback();
+  if (const CUresult error = whyoom::sim::sticky_error()) return error;
   *free = Machine::get().free_bytes(current_context()->device);
   *total = Machine::get().capacity();
   return CUDA_SUCCESS;
 }
 
-CUresult cuMemHostAlloc(void** address, size_t bytes, unsigned /*flags*/) {
+CUresult cuMemHostAlloc(void** address, size_t bytes, unsigned flags) {
+  SIM_TRACE(cuMemHostAlloc, address, bytes, flags);
   *address = bytes == 0 ? nullptr : Machine::get().allocate(Machine::kHost, bytes);
   return *address != nullptr || bytes == 0 ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
 }
 
-CUresult cuMemAllocHost(void** address, size_t bytes) { return cuMemHostAlloc(address, bytes, 0); }
+CUresult cuMemAllocHost(void** address, size_t bytes) {
+  SIM_TRACE(cuMemAllocHost, address, bytes);
+  return cuMemHostAlloc(address, bytes, 0);
+}
 
 CUresult cuMemFreeHost(void* address) {
-  return address == nullptr || Machine::get().release(address) ? CUDA_SUCCESS
-                                                               : CUDA_ERROR_INVALID_VALUE;
+  SIM_TRACE(cuMemFreeHost, address);
+  return address == nullptr || Machine::get().free(address) ? CUDA_SUCCESS
+                                                            : CUDA_ERROR_INVALID_VALUE;
 }
 
 CUresult cuPointerGetAttribute(void* value, CUpointer_attribute attribute, CUdeviceptr address) {

@@ -1,7 +1,31 @@
 // The driver's streams and events. All work is complete at once.
-#include <cuda.h>
+#include "sim/driver/card.h"
+
+namespace whyoom::sim {
+namespace {
+
+std::atomic<uint64_t> waits = 0;
+
+}  // namespace
+
+CUresult sticky_error() {
+  static const uint64_t fault_at = setting("WHYOOM_SIM_FAULT_AT", UINT64_MAX);
+  return waits >= fault_at ? CUDA_ERROR_ILLEGAL_ADDRESS : CUDA_SUCCESS;
+}
+
+CUresult wait_for_device() {
+  ++waits;
+  trim_pools_to_thresholds();
+  return sticky_error();
+}
+
+}  // namespace whyoom::sim
 
 extern "C" {
+
+CUresult cuCtxSynchronize() { return whyoom::sim::wait_for_device(); }
+CUresult cuStreamSynchronize(CUstream /*stream*/) { return whyoom::sim::wait_for_device(); }
+CUresult cuEventSynchronize(CUevent /*event*/) { return whyoom::sim::wait_for_device(); }
 
 CUresult cuStreamGetCtx(CUstream /*stream*/, CUcontext* context) {
   return cuCtxGetCurrent(context);

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include "sim/driver/card.h"
+#include "sim/driver/tracing.h"
 
 using whyoom::sim::Machine;
 
@@ -15,6 +16,7 @@ struct Allocation {
   CUmemAllocationProp properties;
   size_t bytes;
   int device;
+  bool is_imported = false;
   std::atomic<int> references = 1;
 };
 
@@ -35,7 +37,7 @@ Allocation* unwrap(CUmemGenericAllocationHandle handle) {
 
 void drop(Allocation* allocation) {
   if (--allocation->references > 0) return;
-  Machine::get().give_back(allocation->device, allocation->bytes);
+  if (!allocation->is_imported) Machine::get().give_back(allocation->device, allocation->bytes);
   delete allocation;
 }
 
@@ -68,7 +70,8 @@ CUresult cuMemAddressFree(CUdeviceptr address, size_t bytes) {
 }
 
 CUresult cuMemCreate(CUmemGenericAllocationHandle* handle, size_t bytes,
-                     const CUmemAllocationProp* properties, unsigned long long /*flags*/) {
+                     const CUmemAllocationProp* properties, unsigned long long flags) {
+  SIM_TRACE(cuMemCreate, handle, bytes, properties, flags);
   const bool on_device = properties->location.type == CU_MEM_LOCATION_TYPE_DEVICE;
   const int device = on_device ? properties->location.id : Machine::kHost;
   if (bytes == 0 || bytes % kGranularity != 0) return CUDA_ERROR_INVALID_VALUE;
@@ -78,7 +81,29 @@ CUresult cuMemCreate(CUmemGenericAllocationHandle* handle, size_t bytes,
   return CUDA_SUCCESS;
 }
 
+// The descriptor is a file with the allocation's description.
+CUresult cuMemExportToShareableHandle(void* descriptor, CUmemGenericAllocationHandle handle,
+                                      CUmemAllocationHandleType /*type*/,
+                                      unsigned long long /*flags*/) {
+  const int file = *static_cast<int*>(descriptor) = memfd_create("simulated memory", 0);
+  return write(file, unwrap(handle), sizeof(Allocation)) > 0 ? CUDA_SUCCESS
+                                                             : CUDA_ERROR_OPERATING_SYSTEM;
+}
+
+CUresult cuMemImportFromShareableHandle(CUmemGenericAllocationHandle* handle, void* descriptor,
+                                        CUmemAllocationHandleType type) {
+  SIM_TRACE(cuMemImportFromShareableHandle, handle, descriptor, type);
+  Allocation original{};
+  if (pread(static_cast<int>(reinterpret_cast<intptr_t>(descriptor)), &original, sizeof original,
+            0) <= 0)
+    return CUDA_ERROR_INVALID_VALUE;
+  *handle = reinterpret_cast<uintptr_t>(
+      new Allocation{original.properties, original.bytes, original.device, true});
+  return CUDA_SUCCESS;
+}
+
 CUresult cuMemRelease(CUmemGenericAllocationHandle handle) {
+  SIM_TRACE(cuMemRelease, handle);
   drop(unwrap(handle));
   return CUDA_SUCCESS;
 }
@@ -89,8 +114,9 @@ CUresult cuMemGetAllocationPropertiesFromHandle(CUmemAllocationProp* properties,
   return CUDA_SUCCESS;
 }
 
-CUresult cuMemMap(CUdeviceptr address, size_t bytes, size_t /*offset*/,
-                  CUmemGenericAllocationHandle handle, unsigned long long /*flags*/) {
+CUresult cuMemMap(CUdeviceptr address, size_t bytes, size_t offset,
+                  CUmemGenericAllocationHandle handle, unsigned long long flags) {
+  SIM_TRACE(cuMemMap, address, bytes, offset, handle, flags);
   if (mprotect(reinterpret_cast<void*>(address), bytes, PROT_READ | PROT_WRITE) != 0) {
     return CUDA_ERROR_INVALID_VALUE;
   }
@@ -102,6 +128,7 @@ CUresult cuMemMap(CUdeviceptr address, size_t bytes, size_t /*offset*/,
 }
 
 CUresult cuMemUnmap(CUdeviceptr address, size_t bytes) {
+  SIM_TRACE(cuMemUnmap, address, bytes);
   const std::lock_guard lock(mappings_mutex);
   auto mapping = mappings().find(address);
   if (mapping == mappings().end()) return CUDA_ERROR_INVALID_VALUE;
@@ -115,6 +142,7 @@ CUresult cuMemUnmap(CUdeviceptr address, size_t bytes) {
 }
 
 CUresult cuMemRetainAllocationHandle(CUmemGenericAllocationHandle* handle, void* address) {
+  SIM_TRACE(cuMemRetainAllocationHandle, handle, address);
   const auto region = Machine::get().region_at(address);
   if (!region || !region->is_mapping) return CUDA_ERROR_INVALID_VALUE;
   const std::lock_guard lock(mappings_mutex);

@@ -4,7 +4,15 @@
 
 #include <cstring>
 
+#include "sim/libraries/own_memory.h"
+#include "sim/stubs.h"
+
 extern "C" {
+
+cublasStatus_t cublasCreate(cublasHandle_t* handle) {
+  *handle = static_cast<cublasHandle_t>(whyoom::sim::new_handle());
+  return whyoom::sim::take_library_memory() ? CUBLAS_STATUS_SUCCESS : CUBLAS_STATUS_ALLOC_FAILED;
+}
 
 cublasStatus_t cublasGetMathMode(cublasHandle_t /*handle*/, cublasMath_t* mode) {
   *mode = CUBLAS_DEFAULT_MATH;

@@ -5,6 +5,9 @@
 #include <algorithm>
 #include <vector>
 
+#include "sim/libraries/own_memory.h"
+#include "sim/stubs.h"
+
 struct cudnnTensorStruct {
   cudnnDataType_t type = CUDNN_DATA_FLOAT;
   std::vector<int> dimensions;
@@ -76,6 +79,11 @@ size_t bias_offset(const cudnnRNNStruct& rnn, int layer, int matrix) {
 // The stand-ins name only the parameters that they use.
 // NOLINTBEGIN(readability-named-parameter)
 extern "C" {
+
+cudnnStatus_t cudnnCreate(cudnnHandle_t* handle) {
+  *handle = static_cast<cudnnHandle_t>(whyoom::sim::new_handle());
+  return whyoom::sim::take_library_memory() ? CUDNN_STATUS_SUCCESS : CUDNN_STATUS_INTERNAL_ERROR;
+}
 
 cudnnStatus_t cudnnCreateTensorDescriptor(cudnnTensorDescriptor_t* tensor) {
   return create(tensor);

@@ -1,11 +1,10 @@
-// NCCL for TensorFlow and XLA, so that a job runs on several simulated cards. Nothing is exchanged,
-// and a communicator takes no memory.
+// NCCL for TensorFlow and XLA, so that a job runs on several simulated cards. Nothing is exchanged.
 #include <algorithm>
 
+#include "sim/libraries/own_memory.h"
 #include "sim/stubs.h"
 
 SIM_NO_OP(ncclGetUniqueId)
-SIM_MAKES_HANDLE(ncclCommInitRank)
 SIM_MAKES_HANDLE(ncclCommInitRankConfig)
 SIM_NO_OP(ncclCommDestroy)
 SIM_NO_OP(ncclCommAbort)
@@ -21,6 +20,12 @@ SIM_NO_OP(ncclSend)
 SIM_NO_OP(ncclRecv)
 
 extern "C" {
+
+int ncclCommInitRank(void** communicator) {
+  constexpr int kUnhandledCudaError = 1;
+  *communicator = whyoom::sim::new_handle();
+  return whyoom::sim::take_library_memory() ? 0 : kUnhandledCudaError;
+}
 
 int ncclCommInitAll(void** communicators, int count, const int* /*devices*/) {
   std::generate_n(communicators, count, whyoom::sim::new_handle);

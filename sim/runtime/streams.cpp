@@ -1,5 +1,7 @@
 // Streams and events. All work is complete at once, and no stream is ever capturing.
-#include <cuda_runtime_api.h>
+#include "sim/runtime/driver_link.h"
+
+using whyoom::sim::result;
 
 namespace {
 cudaError_t not_capturing(cudaStreamCaptureStatus* status) {
@@ -9,6 +11,14 @@ cudaError_t not_capturing(cudaStreamCaptureStatus* status) {
 }  // namespace
 
 extern "C" {
+
+cudaError_t cudaDeviceSynchronize() { return result(DRIVER(cuCtxSynchronize)()); }
+cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
+  return result(DRIVER(cuStreamSynchronize)(stream));
+}
+cudaError_t cudaEventSynchronize(cudaEvent_t event) {
+  return result(DRIVER(cuEventSynchronize)(event));
+}
 
 cudaError_t cudaStreamIsCapturing(cudaStream_t /*stream*/, cudaStreamCaptureStatus* status) {
   return not_capturing(status);

@@ -2,6 +2,7 @@
 
 import atexit
 import json
+import os
 import re
 import sys
 
@@ -17,8 +18,9 @@ def note_counters_at_each_oom():
 
     torch.cuda.init()
     atexit.register(lambda: print(json.dumps(facts)))
-    # That of 2.1 fails on any device but the first.
+    # That of 2.1 fails on any device but the first, and the asynchronous backend has none.
     is_broken = torch.__version__.startswith("2.1.") and torch.cuda.device_count() > 1
+    is_broken |= "cudaMallocAsync" in os.environ.get("PYTORCH_CUDA_ALLOC_CONF", "")
     if hasattr(torch._C, "_cuda_attach_out_of_memory_observer") and not is_broken:
         torch._C._cuda_attach_out_of_memory_observer(note)
         return

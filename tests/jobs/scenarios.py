@@ -126,8 +126,34 @@ def in_recompute():
     loss.backward()
 
 
+def with_any_allocator():
+    """Not every allocator calls an observer, but the traceback keeps the job's tensors alive."""
+    model = Net().cuda()
+    optimizer = trained(model, 2)
+    held.append(batch(65536 * 8))
+    try:
+        model(batch(65536 * 3))
+    except RuntimeError:
+        facts["allocated"] = torch.cuda.memory_allocated()
+        facts["reserved"] = torch.cuda.memory_reserved()
+        raise
+    del optimizer
+
+
+def cublas_on_a_full_card():
+    matrix = batch(256)
+    torch.empty(950 << 18, device="cuda")
+    held.append(matrix @ matrix)  # @product
+
+
+def until_a_fault():
+    for _ in range(100):
+        batch().sum().item()  # @item
+
+
 def under_a_cap():
     torch.cuda.set_per_process_memory_fraction(0.1)
+    batch()
     torch.empty(1001, 333, 333, dtype=torch.float16, device="cuda")
 
 

@@ -158,7 +158,7 @@ int hang(int exit_code) {
 
 int unmodelled() {
   void* block = nullptr;
-  return cudaMallocManaged(&block, kMiB) == cudaErrorNotSupported ? 1 : 0;
+  return cudaIpcOpenMemHandle(&block, {}, 0) == cudaErrorNotSupported ? 1 : 0;
 }
 
 }  // namespace

@@ -1,0 +1,84 @@
+// A context takes memory of its own, so it may not fit. When it ends, it frees what was allocated
+// in it with no further call, except stream-ordered and virtual memory.
+#include "cupti/source.h"
+#include "preload/blocks.h"
+#include "preload/cuda/books.h"
+#include "preload/cuda/handlers.h"
+#include "preload/driver.h"
+
+namespace whyoom::cuda {
+namespace {
+
+template <typename Matches>
+void free_all(Matches matches) {
+  std::vector<journal::Slot> dead;
+  {
+    Books& books = Books::get();
+    const std::lock_guard lock(books.mutex);
+    std::erase_if(books.owners, [&](const auto& entry) {
+      if (!matches(books, entry.second)) return false;
+      if (const auto block = block_freeing(entry.first)) dead.push_back(*block);
+      books.opened.erase(entry.first);
+      return true;
+    });
+  }
+  for (const journal::Slot& block : dead) block_freed(block, true);
+}
+
+void primary_ended(int device) {
+  free_all([&](Books& books, const Books::Owner& owner) {
+    return owner.device == device && !books.made_contexts.contains(owner.context);
+  });
+}
+
+void initialized(Event& event) {
+  if (event.status == kSuccess) cupti::start(event.caller);
+  if (event.status == kOutOfMemory) context_refused(0, event.function);
+}
+
+void retained(Event& event) {
+  if (event.status == kOutOfMemory) context_refused(event.integer(1), event.function);
+}
+
+void released(Event& event) {
+  if (event.status == kSuccess && driver::has_primary_context(event.integer(0)) == false)
+    primary_ended(event.integer(0));
+}
+
+void reset(Event& event) {
+  if (event.status == kSuccess) primary_ended(event.integer(0));
+}
+
+template <size_t Device>
+void created(Event& event) {
+  if (event.status == kOutOfMemory) context_refused(event.integer(Device), event.function);
+  if (event.status != kSuccess) return;
+  Books& books = Books::get();
+  const std::lock_guard lock(books.mutex);
+  books.made_contexts.insert(event.at<const void*>(0));
+}
+
+void destroyed(Event& event) {
+  if (event.status == kSuccess) context_ended(reinterpret_cast<const void*>(event.words[0]));
+}
+
+}  // namespace
+
+void context_ended(const void* context) {
+  free_all([&](Books& /*books*/, const Books::Owner& owner) { return owner.context == context; });
+  Books& books = Books::get();
+  const std::lock_guard lock(books.mutex);
+  books.made_contexts.erase(context);
+}
+
+const Handler kInitialize{Family::kContext, initialized};
+const Handler kRetainPrimary{Family::kContext, retained};
+const Handler kReleasePrimary{Family::kContext, released};
+const Handler kResetPrimary{Family::kContext, reset};
+const Handler kCreateContext2{Family::kContext, created<2>};
+const Handler kCreateContext3{Family::kContext, created<4>};
+const Handler kCreateContext4{Family::kContext, created<3>};
+const Handler kDestroyContext{Family::kContext, destroyed};
+const Handler kGiveWay{Family::kOther, nullptr, [](Event& /*event*/) { cupti::give_way(); }};
+
+}  // namespace whyoom::cuda

@@ -1,0 +1,119 @@
+// Virtual memory counts from cuMemCreate until its last handle and its last mapping are gone, in
+// whatever order. A handle's value may then be given out again at once, so references are dropped
+// before the real call. One that we know can fail only in a context that is already lost.
+#include "preload/blocks.h"
+#include "preload/cuda/books.h"
+#include "preload/cuda/handlers.h"
+#include "preload/cuda/layouts.h"
+
+namespace whyoom::cuda {
+namespace {
+
+using journal::Memory;
+
+// Returns the key for its block.
+uint64_t add_handle(uint64_t handle, bool awaits_size) {
+  Books& books = Books::get();
+  const std::lock_guard lock(books.mutex);
+  // A process that imports its own memory gets the handle that it has.
+  if (const auto own = books.virtuals.find(handle); awaits_size && own != books.virtuals.end()) {
+    ++own->second.references;
+    return own->second.key;
+  }
+  return (books.virtuals[handle] = {kVirtualKeys | ++books.last_virtual, 1, awaits_size}).key;
+}
+
+void drop(Books& books, uint64_t handle, std::vector<journal::Slot>& dead) {
+  const auto found = books.virtuals.find(handle);
+  if (found == books.virtuals.end() || --found->second.references > 0) return;
+  if (const auto block = block_freeing(found->second.key)) dead.push_back(*block);
+  books.virtuals.erase(found);
+}
+
+// (handle, bytes, properties)
+void created(Event& event) {
+  if (event.status != kSuccess && event.status != kOutOfMemory) return;
+  const auto& properties = event.at<const MemoryProperties>(2);
+  Block block{0, event.words[1], Memory::kVirtual, properties.location};
+  if (properties.location_type != kOnDevice) block.memory = Memory::kPinned;  // NCCL does this
+  if (event.status == kOutOfMemory) return block_refused(block);
+  block.key = add_handle(event.at<uint64_t>(0), false);
+  block_allocated(block);
+}
+
+void imported(Event& event) {
+  if (event.status == kSuccess) add_handle(event.at<uint64_t>(0), true);
+}
+
+void retained(Event& event) {
+  if (event.status != kSuccess) return;
+  Books& books = Books::get();
+  const std::lock_guard lock(books.mutex);
+  if (const auto found = books.virtuals.find(event.at<uint64_t>(0)); found != books.virtuals.end())
+    ++found->second.references;
+}
+
+// (address, bytes, offset, handle)
+void mapped(Event& event) {
+  if (event.status != kSuccess) return;
+  uint64_t import_key = 0;
+  {
+    Books& books = Books::get();
+    const std::lock_guard lock(books.mutex);
+    const auto found = books.virtuals.find(event.words[3]);
+    if (found == books.virtuals.end()) return;
+    ++found->second.references;
+    books.mappings[event.words[0]] = {event.words[1], event.words[3]};
+    if (std::exchange(found->second.awaits_size, false)) import_key = found->second.key;
+  }
+  if (import_key != 0) block_allocated({import_key, event.words[1], Memory::kImported});
+}
+
+// The pools' sizes can be put right at once, and the driver's figure only after the call.
+void settle(Event& event, const std::vector<journal::Slot>& dead) {
+  for (const journal::Slot& block : dead) {
+    if (event.freed) block_freed(*event.freed, true);
+    event.freed = block;
+  }
+}
+
+void releasing(Event& event) {
+  std::vector<journal::Slot> dead;
+  {
+    Books& books = Books::get();
+    const std::lock_guard lock(books.mutex);
+    drop(books, event.words[0], dead);
+  }
+  settle(event, dead);
+}
+
+// One call may cover several adjacent mappings, but the driver refuses a part of one.
+void unmapping(Event& event) {
+  std::vector<journal::Slot> dead;
+  {
+    Books& books = Books::get();
+    const std::lock_guard lock(books.mutex);
+    const uint64_t end = event.words[0] + event.words[1];
+    auto next = books.mappings.find(event.words[0]);
+    for (; next != books.mappings.end() && next->first + next->second.bytes <= end;
+         next = books.mappings.erase(next)) {
+      drop(books, next->second.handle, dead);
+    }
+  }
+  settle(event, dead);
+}
+
+void dropped(Event& event) {
+  if (event.freed) block_freed(*event.freed, event.status == kSuccess);
+}
+
+}  // namespace
+
+const Handler kCreateVirtual{Family::kMemory, created};
+const Handler kImportVirtual{Family::kMemory, imported};
+const Handler kRetainVirtual{Family::kMemory, retained};
+const Handler kMapVirtual{Family::kMemory, mapped};
+const Handler kReleaseVirtual{Family::kMemory, dropped, releasing};
+const Handler kUnmapVirtual{Family::kMemory, dropped, unmapping};
+
+}  // namespace whyoom::cuda
