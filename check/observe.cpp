@@ -56,7 +56,7 @@ Observed observe(const Setup& setup, const std::vector<std::string>& command, Cl
   const Finished job = run_job(setup, command, way, variables, limit, &folder);
   require_equal("the exit code", job.code, bare.code);
   require(job.out == bare.out, "the job printed something else under whyoom");
-  if (job.errors.find("CUPTI was not found or did not start, so this job") != std::string::npos)
+  if (job.errors.find("suits this driver was found, so this job") != std::string::npos)
     throw Skipped("no usable CUPTI");
   const size_t heading = job.errors.find("\nFAILED");
   require(heading != std::string::npos, "no report was printed");

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include "cupti/places.h"
+#include "preload/driver.h"
 #include "preload/linker.h"
 #include "preload/native_stack.h"
 #include "preload/python/api.h"
@@ -37,6 +38,20 @@ void* open_any(const void* caller, bool is_injected) {
   return !has_python || is_injected ? open_in(system_folders(), 0) : nullptr;
 }
 
+// CUPTI 13.2 overflows its stack when it cannot start. So NVIDIA's own is used only on a driver
+// that has what it needs, and is no older than it.
+bool is_safe(void* handle, const void* subscribe) {
+  LoadedObjects& objects = ThreadState::get().objects;
+  const void* nvidias_alone = find_symbol(handle, "cuptiProfilerInitialize");
+  if (nvidias_alone == nullptr || objects.at(nvidias_alone) != objects.at(subscribe)) return true;
+  uint32_t version = 0;  // as 130200 from CUDA 13 on, and a small number before
+  const auto get_version =
+      reinterpret_cast<int (*)(uint32_t*)>(find_symbol(handle, "cuptiGetVersion"));
+  return driver::has_private_tables() && get_version != nullptr && get_version(&version) == 0 &&
+         static_cast<int>(version / 10000 * 1000 + version / 100 % 100 * 10) <=
+             driver::cuda_version();
+}
+
 }  // namespace
 
 bool Library::load(const void* caller, bool is_injected) {
@@ -51,7 +66,7 @@ bool Library::load(const void* caller, bool is_injected) {
   };
   return find(subscribe, "cuptiSubscribe") && find(unsubscribe, "cuptiUnsubscribe") &&
          find(enable, "cuptiEnableCallback") && find(callback_name, "cuptiGetCallbackName") &&
-         find(device_id, "cuptiGetDeviceId");
+         find(device_id, "cuptiGetDeviceId") && is_safe(handle, reinterpret_cast<void*>(subscribe));
 }
 
 }  // namespace whyoom::cupti

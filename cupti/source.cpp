@@ -125,7 +125,7 @@ extern "C" [[gnu::visibility("default")]] int InitializeInjection() {
   // A job under LD_PRELOAD as well has the hooks.
   if (state != State::kOn && state != State::kOff && !cuda::is_inside(cuda::Family::kContext)) {
     say("%s, so this job is not recorded.", state == State::kMissing
-                                                ? "CUPTI was not found or did not start"
+                                                ? "no CUPTI that suits this driver was found"
                                                 : "another tool is using CUPTI");
   }
   return 1;

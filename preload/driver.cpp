@@ -48,6 +48,7 @@ constinit Function<int> release_primary{"cuDevicePrimaryCtxRelease_v2"};
 constinit Function<void*> push_context{"cuCtxPushCurrent_v2"};
 constinit Function<void**> pop_context{"cuCtxPopCurrent_v2"};
 
+constinit Function<const void**, const uint8_t*> export_table{"cuGetExportTable"};
 constinit Function<int*> driver_version{"cuDriverGetVersion"};
 constinit Function<const void**> get_context{"cuCtxGetCurrent"};
 constinit Function<uint64_t, int*> capture_status{"cuStreamIsCapturing"};
@@ -132,6 +133,14 @@ bool is_in_callback() { return callback != nullptr; }
 int cuda_version() {
   int version = 0;
   return driver_version(&version) ? version : 0;
+}
+
+bool has_private_tables() {
+  // The one that every CUDA runtime asks for first.
+  constexpr uint8_t kTable[] = {0x6b, 0xd5, 0xfb, 0x6c, 0x5b, 0xf4, 0xe7, 0x4a,
+                                0x89, 0x87, 0xd9, 0x39, 0x12, 0xfd, 0x9d, 0xf9};
+  const void* table = nullptr;
+  return export_table(&table, kTable) && table != nullptr;
 }
 
 const void* current_context() {

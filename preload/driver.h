@@ -30,6 +30,9 @@ bool is_in_callback();
 // As 12040 for CUDA 12.4, or zero.
 int cuda_version();
 
+// Whether it has the undocumented tables that NVIDIA's own libraries need.
+bool has_private_tables();
+
 const void* current_context();
 std::optional<bool> has_primary_context(int device);
 bool is_capturing(uint64_t stream);

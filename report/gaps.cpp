@@ -35,7 +35,7 @@ constexpr std::pair<Gap, std::string_view> kGaps[] = {
      "listed"},
     {Gap::kSizeUnknown,
      "some array, graph or imported memory is not listed, as its size is unknown"},
-    {Gap::kNoCupti, "CUPTI was not found or did not start, so only the hooks recorded"},
+    {Gap::kNoCupti, "no CUPTI that suits this driver was found, so only the hooks recorded"},
     {Gap::kCuptiInUse, "CUPTI was left to a profiler, so only the hooks recorded"},
 };
 

@@ -27,6 +27,8 @@ string(APPEND allocating "|IpcOpenMem|GetMappedBuffer|GetMappedMipmapped|GraphAd
 
 generate_stubs(driver_stubs.cpp HEADERS cuda.h PREFIX "cu[A-Z]" REFUSE ${allocating}
                DEFINE __CUDA_API_VERSION_INTERNAL TABLE)
+# So that profilers start. They get no records.
+generate_stubs(cupti_stubs.cpp HEADERS cupti.h PREFIX "cupti[A-Z]" REFUSE "^$")
 get_target_property(header_folders cuda_headers INTERFACE_INCLUDE_DIRECTORIES)
 find_file(callback_ids cupti_driver_cbid.h HINTS ${header_folders} NO_CACHE REQUIRED)
 file(STRINGS ${callback_ids} callbacks REGEX "CUPTI_DRIVER_TRACE_CBID_cu")
@@ -34,7 +36,7 @@ list(TRANSFORM callbacks REPLACE ".*CBID_([A-Za-z0-9_]+).*" "SIM_CALLBACK(\\1)")
 list(JOIN callbacks "\n" callbacks)
 file(CONFIGURE OUTPUT callback_names.inc CONTENT "${callbacks}\n")
 add_stand_in(sim_driver libcuda.so.1 driver/card.cpp driver/contexts.cpp driver/cupti.cpp
-             driver/cupti_activity.cpp driver/devices.cpp driver/errors.cpp driver/other_memory.cpp
+             cupti_stubs.cpp driver/devices.cpp driver/errors.cpp driver/other_memory.cpp
              driver/graphs.cpp driver/kernels.cpp driver/lookup.cpp driver/memory.cpp driver/modules.cpp driver/pools.cpp
              driver/streams.cpp driver/virtual_memory.cpp driver_stubs.cpp)
 target_include_directories(sim_driver PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

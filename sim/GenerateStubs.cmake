@@ -19,7 +19,7 @@ function(generate_stubs output)
     OUTPUT_VARIABLE source COMMAND_ERROR_IS_FATAL ANY)
 
   # Each match runs from the return type to the end of the first parameter.
-  string(REGEX MATCHALL "(CUresult|_t|char ?\\*)[ \n]+${ARG_PREFIX}[A-Za-z0-9_]* ?\\([^,)]*"
+  string(REGEX MATCHALL "(CUresult|CUptiResult|_t|char ?\\*)[ \n]+${ARG_PREFIX}[A-Za-z0-9_]* ?\\([^,)]*"
          declarations "${source}")
   set(names ${ARG_EXTRA})
   foreach(declaration IN LISTS declarations)

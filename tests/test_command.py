@@ -83,7 +83,7 @@ def test_the_output_never_overwrites_a_recording(tmp_path):
     assert (tmp_path / "out").read_text() == whyoom("report", path).stdout
 
 
-@pytest.mark.parametrize("share", [0.3, 0.6, 0.95])
+@pytest.mark.parametrize("share", [0.3, 0.7, 0.97])
 def test_a_truncated_recording_yields_what_it_has(tmp_path, share):
     whole = FIXTURE.read_bytes()
     (tmp_path / "cut.rec").write_bytes(whole[: int(len(whole) * share)])

@@ -258,19 +258,19 @@ def test_a_profiler_gets_cupti_and_the_hooks_go_on(tmp_path):
     ]
 
 
+NVIDIAS = next((CACHE / TORCHES[0]).glob("lib/python3*/site-packages/nvidia/cu13/lib"))
 REAL_LIBRARIES = """
 import ctypes, glob, sys
 runtime, cupti = (ctypes.CDLL(glob.glob(f"{sys.argv[1]}/{name}.so.13")[0]) for name in ("libcudart", "libcupti"))
 word = ctypes.c_void_p()
 print(runtime.cudaMalloc(ctypes.byref(word), 64), runtime.cudaMallocAsync(ctypes.byref(word), 64, None))
-print(runtime.cudaGetLastError(), cupti.cuptiSubscribe(ctypes.byref(word), None, None))
+print(runtime.cudaGetLastError(), runtime.cudaMallocHost(ctypes.byref(word), 64))
 sys.exit(4)
 """
 
 
 def test_nvidias_own_libraries_with_no_driver_fail_as_they_do_without_us(tmp_path):
-    folder = next((CACHE / TORCHES[0]).glob("lib/python3*/site-packages/nvidia/cu13/lib"))
-    command = [python_of(TORCHES[0]), "-c", REAL_LIBRARIES, folder]
+    command = [python_of(TORCHES[0]), "-c", REAL_LIBRARIES, NVIDIAS]
     results = []
     for more in ({}, {"LD_PRELOAD": str(LIBRARY)}, {"CUDA_INJECTION64_PATH": str(LIBRARY)}):
         env = {**clean_environment(), "CUDA_VISIBLE_DEVICES": "", **more}
@@ -278,6 +278,14 @@ def test_nvidias_own_libraries_with_no_driver_fail_as_they_do_without_us(tmp_pat
         results.append((done.returncode, done.stdout, done.stderr))
     assert results[0] == results[1] == results[2] and list(tmp_path.iterdir()) == []
     assert results[0][0] == 4 and "0" not in results[0][1].split()
+
+
+def test_nvidias_cupti_is_left_alone_on_a_driver_that_would_crash_it(tmp_path):
+    """The simulated driver, when it is not preloaded, does not shadow CUPTI."""
+    env = {"LD_PRELOAD": str(LIBRARY), "LD_LIBRARY_PATH": f"{BUILD}/lib/whyoom-sim:{NVIDIAS}"}
+    job = run(tmp_path, [PROBE, "arrays"], how="bare", env=env)
+    assert (job.code, by_kind(job.oom)) == (1, job.facts)
+    assert "no CUPTI that suits" in job.oom["coverage"]["missing"][0]
 
 
 def doctor(*launcher, **variables):

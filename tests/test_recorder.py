@@ -55,9 +55,9 @@ def test_the_ledger_has_the_planted_values(tmp_path):
         "tensors": 0,
         "pool_unused": 0,
         "outside_pool": 23 * MIB,
-        "context": None,
-        "other_processes": None,
-        "unexplained": 300 * MIB,
+        "context": 300 * MIB,
+        "other_processes": 0,
+        "unexplained": 0,
         "limit": None,
     }
 
@@ -183,5 +183,5 @@ def test_the_library_needs_only_libc_and_exports_only_hooks():
     needed = re.findall(r"NEEDED.*\[(.*)\]", dynamic)
     assert needed and all(re.match(r"lib(c|dl|pthread)\.so|ld-linux", name) for name in needed)
     symbols = subprocess.check_output(["nm", "-DC", "--defined-only", "-j", LIBRARY], text=True)
-    hook = r"cu|dlsym$|_[eE]xit$|execv|(at|c10|torch)::"
+    hook = r"cu|dlsym$|_[eE]xit$|execv|InitializeInjection$|TFE?_|(at|c10|torch|tsl|tensorflow|stream_executor|xla)::"
     assert [name for name in symbols.splitlines() if not re.match(hook, name)] == []

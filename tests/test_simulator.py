@@ -81,7 +81,7 @@ def test_the_gpu_check_passes_every_route_from_its_bundle(bundle):
     python = python_of(TORCHES[0])
     code, rows = gpu_check(bundle, "--python", python)
     assert rows.pop("static runtime") == "skip"  # it needs a real driver
-    assert (code, list(rows.values())) == (0, ["pass"] * 9) and f"PyTorch in {python}" in rows
+    assert (code, list(rows.values())) == (0, ["pass"] * 30) and f"PyTorch in {python}" in rows
     for binary in [*bundle.glob("bin/*"), *bundle.glob("lib/**/*.so*"), *bundle.glob("**/*-probe")]:
         needed = re.findall(r"NEEDED.*\[(.*)\]", subprocess.getoutput(f"readelf -d {binary}"))
         assert all(
@@ -90,6 +90,7 @@ def test_the_gpu_check_passes_every_route_from_its_bundle(bundle):
 
 
 @pytest.mark.parametrize("environment", TENSORFLOWS + JAXES)
+@pytest.mark.long
 def test_the_gpu_check_passes_tensorflow_and_jax(bundle, environment):
     python = python_of(environment)
     code, rows = gpu_check(bundle, "--python", python)
@@ -100,7 +101,7 @@ def test_the_gpu_check_passes_tensorflow_and_jax(bundle, environment):
 def test_the_gpu_check_fails_when_the_library_records_nothing(bundle):
     shutil.copy(bundle / "lib/whyoom-sim/libnvidia-ml.so.1", bundle / "lib/libwhyoom.so")
     code, rows = gpu_check(bundle, "--python", "no-such-python")
-    assert code == 1 and list(rows.values()).count("FAIL") == 8
+    assert code == 1 and list(rows.values()).count("FAIL") == 23
 
 
 def test_the_gpu_check_says_when_there_is_no_gpu(bundle):

@@ -1,7 +1,5 @@
 #include "preload/xla/refusal.h"
 
-#include <charconv>
-
 namespace whyoom::xla {
 namespace {
 
@@ -9,14 +7,20 @@ constexpr std::string_view kLeads[] = {"allocate request for ", "allocate ", "al
 constexpr std::string_view kUnits[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB"};
 
 std::optional<Refusal> read_size(std::string_view text) {
+  // By hand: the standard library's own would link us to libm.
+  const std::string_view digits = text.substr(0, text.find_first_not_of("0123456789."));
+  const std::string_view rest = text.substr(digits.size());
   double figure = 0;
-  const char* end = std::from_chars(text.begin(), text.end(), figure, std::chars_format::fixed).ptr;
-  const std::string_view digits(text.begin(), end);
-  const std::string_view rest(end, text.end());
-  if (digits.empty() || !(figure > 0)) return std::nullopt;
-  const size_t point = digits.find('.');
   double step = 1;
-  for (size_t i = point; point != std::string_view::npos && i + 1 < digits.size(); ++i) step /= 10;
+  bool is_past_point = false;
+  for (const char digit : digits) {
+    is_past_point |= digit == '.';
+    if (digit == '.') continue;
+    figure = figure * 10 + (digit - '0');
+    if (is_past_point) step /= 10;
+  }
+  figure *= step;
+  if (!(figure > 0)) return std::nullopt;
   double unit = 1;
   for (const std::string_view name : kUnits) {
     constexpr double kMost = 0x1p62;
