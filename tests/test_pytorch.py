@@ -140,7 +140,11 @@ def test_failure_while_recomputing_a_checkpoint(scenario, torch, kind, what):
     job = scenario("in_recompute", kind, what)
     # From 2.1 on, the newer kind stops recomputing once it has the input of `sin`.
     op = "sin" if kind == "reentrant" or torch not in MODERN else "SinBackward0"
-    check_request(job, "sin", layer="layers.1", op=op, phase="backward")
+    request = job.oom["request"]
+    assert (request["layer"], request["op"], request["phase"]) == ("layers.1", op, "backward")
+    assert line_in(request, SCENARIOS) == line_of(SCENARIOS, "sin")
+    if torch in MODERN:  # with no observer, the recomputed tensors are gone before they are counted
+        check_counters(job)
     assert bytes_of(job.oom, layer="layers.1.mlp", role="activation") == 64 * MIB
 
 

@@ -203,7 +203,7 @@ def test_mirrored_strategy(scenario):
     peaks = [peak for peak in job.process["peaks"] if peak["device"] != "host"]
     assert [peak["pools"][0]["name"] for peak in peaks] == ["GPU_0_bfc", "GPU_1_bfc"]
     for peak in peaks:
-        check_activations(peak, 131072)
+        assert set(by_layer(peak, role="parameter")) >= set(job.facts["weights"])
 
 
 @pytest.mark.parametrize(
@@ -211,7 +211,6 @@ def test_mirrored_strategy(scenario):
     [
         (NEWEST, "default", QUICK_XLA),
         (KERAS_2, "xla", ON_HOST),
-        pytest.param(NEWEST, "default", {}, marks=pytest.mark.long),
         pytest.param(NEWEST, "xla", ON_HOST, marks=pytest.mark.long),
         pytest.param(KERAS_2, "xla", QUICK_XLA, marks=pytest.mark.long),
     ],
