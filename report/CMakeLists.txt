@@ -6,6 +6,8 @@ add_library(analyzer STATIC
 target_link_libraries(analyzer PUBLIC journal_reader logging nlohmann_json::nlohmann_json
                       ${CMAKE_DL_LIBS} PRIVATE elfutils)
 
+add_subdirectory(causes)
+
 add_executable(whyoom_program main.cpp log.cpp commands/conclude.cpp commands/doctor.cpp
                commands/job.cpp commands/job_environment.cpp commands/report.cpp commands/run.cpp
                commands/watch.cpp)

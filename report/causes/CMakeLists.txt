@@ -1,0 +1,1 @@
+# Each cause has a file here, and a row in causes.h.
