@@ -23,6 +23,7 @@ constexpr int kMaxGpus = 32;
 constexpr int kHostDevice = kMaxGpus;  // stands for the pools in host memory
 constexpr int kMaxDevices = kMaxGpus + 1;
 constexpr int kMaxPools = 8;  // on one device
+constexpr uint8_t kNoPool = UINT8_MAX;
 constexpr int kFirstOoms = 4;
 constexpr int kLastOoms = 4;
 constexpr int kOomSlots = kFirstOoms + kLastOoms + 1;  // one more, for a failure under retry
@@ -102,6 +103,7 @@ enum class Gap : uint8_t {
   kSizeUnknown,
   kNoCupti,
   kCuptiInUse,
+  kUnifiedPool,
 };
 
 // A buffer that holds a compiled program's temporaries has that program in the place of a shape.
@@ -132,13 +134,15 @@ struct Slot {
   uint8_t device;
   uint8_t pool;
   Memory memory;
+  uint32_t pass;         // how many outermost models had been called
+  uint32_t is_recorded;  // autograd was recording the operator that made it
   Tag tag;
 
   bool live_at(uint64_t clock) const {
     return born != 0 && born <= clock && (died == 0 || died > clock);
   }
 };
-static_assert(sizeof(Slot) == 80);
+static_assert(sizeof(Slot) == 88);
 
 // A framework's own figures for one of its pools. Either may be kUnknown.
 struct PoolBytes {
@@ -162,6 +166,41 @@ struct Moment {
 };
 static_assert(sizeof(Moment) == 152);
 
+// A run of rounds at whose ends more and more was held.
+struct Trend {
+  uint32_t began;  // the step
+  uint16_t rounds;
+  uint16_t stalls;  // since it last rose
+  uint64_t first;
+  uint64_t highest;
+};
+
+// A device's live bytes over the steps.
+struct History {
+  uint64_t step_peak;
+  uint64_t largest_finished_peak;
+  Trend by_step;
+  Trend by_pass;  // within this step
+};
+
+// How the job has been calling its models. A pass is one call of an outermost model.
+struct Course {
+  uint32_t pass;
+  uint32_t pass_at_step;      // when this step began
+  uint32_t pass_at_backward;  // at the latest backward; zero if there was none
+  uint32_t pass_at_eval;      // the first of the present run in eval mode, or zero
+  uint32_t most_passes;       // in a finished step
+  uint32_t steps_with_input;  // that have finished
+  Id optimizer;               // its class, if one is known
+  uint32_t unused;
+  // Of each step's largest input.
+  uint64_t input_bytes;
+  uint64_t largest_input_bytes;
+  uint64_t total_input_bytes;
+  Tag input;
+  Tag largest_input;
+};
+
 struct Device {
   uint32_t used;
   uint32_t current_peak;   // the other is being written
@@ -172,12 +211,13 @@ struct Device {
   uint64_t capacity;
   uint64_t free;
   std::array<PoolBytes, kMaxPools> pool_bytes;
+  History history;
   Pool pools[kMaxPools];
   Moment peaks[2];
   uint8_t uuid[16];
   char name[96];
 };
-static_assert(sizeof(Device) == 720);
+static_assert(sizeof(Device) == 784);
 
 // What was asked for and refused.
 struct Request {
@@ -187,7 +227,8 @@ struct Request {
   Id call = 0;  // the CUDA function, if it is not an allocation
   Phase phase = Phase::kNone;
   uint8_t is_approximate = 0;  // the size was read from a rounded figure
-  uint8_t unused[6]{};
+  uint8_t pool = kNoPool;
+  uint8_t unused[5]{};
 };
 static_assert(sizeof(Request) == 64);
 
@@ -200,8 +241,10 @@ struct Oom {
   Id others;             // the latest OtherRequest
   uint8_t reached_user;  // not one that the framework is expected to catch itself
   uint8_t unused[3];
+  History history;
+  Course course;
 };
-static_assert(sizeof(Oom) == 248);
+static_assert(sizeof(Oom) == 448);
 
 // The first error that ended a context.
 struct Fault {
@@ -216,8 +259,9 @@ struct Fault {
 
 struct Neighbour {
   uint64_t bytes;
-  int32_t pid;  // zero: the row is empty
-  char name[20];
+  int32_t pid;   // zero: the row is empty
+  int32_t rank;  // if it belongs to the same job; otherwise negative
+  char name[16];
 };
 
 // Whether NVML could tell this process from the others on a card.
@@ -277,6 +321,10 @@ struct Header {
   char roll[512];      // the file in which `whyoom run` lists its recordings
   char command[4096];  // arguments, each ended by a zero byte
   uint64_t command_bytes;
+  uint32_t device_count;  // that the job can see; zero if unknown
+  uint32_t spare;
+  Course course;
+  char settings[1024];  // lines of NAME=value, for the few variables that advice depends on
   Oom ooms[kOomSlots];
   Fault fault;
   Device devices[kMaxDevices];
@@ -303,7 +351,7 @@ struct Header {
     return last;
   }
 };
-static_assert(sizeof(Header) == 44560 && sizeof(Header) <= kHeaderBytes);
+static_assert(sizeof(Header) == 49640 && sizeof(Header) <= kHeaderBytes);
 
 enum class ChunkKind : uint32_t { kSlots = 1, kEntries };
 

@@ -98,6 +98,13 @@ void Reader::read_header() {
   for (Oom& oom : header_.ooms) {
     if (!is_whole(oom) || oom.moment.device >= kMaxDevices) oom.clock = 0;
     check_totals(oom.moment);
+    History& history = oom.history;
+    for (uint64_t* bytes :
+         {&history.step_peak, &history.largest_finished_peak, &history.by_step.first,
+          &history.by_step.highest, &history.by_pass.first, &history.by_pass.highest,
+          &oom.course.input_bytes, &oom.course.largest_input_bytes}) {
+      if (*bytes > kMaxAllocationBytes) *bytes = 0;
+    }
   }
   if (!is_whole(header_.fault) || header_.fault.moment.device >= kMaxGpus) header_.fault.clock = 0;
   check_totals(header_.fault.moment);

@@ -21,6 +21,16 @@ uint64_t unix_nanoseconds() {
   return std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
 }
 
+// Batches vary, so a trend survives a few rounds without a new high.
+void follow(Trend& trend, uint64_t bytes, uint32_t step) {
+  constexpr uint16_t kMostStalls = 3;
+  trend.stalls = bytes > trend.highest ? 0 : trend.stalls + 1;
+  if (trend.rounds == 0 || bytes <= trend.first || trend.stalls > kMostStalls)
+    trend = {step, 0, 0, bytes, bytes};
+  trend.highest = std::max(trend.highest, bytes);
+  trend.rounds += trend.rounds < UINT16_MAX ? 1 : 0;
+}
+
 bool counts_as_live_bytes(Kind kind) { return kind == Kind::kTensor || kind == Kind::kBlock; }
 
 }  // namespace
@@ -208,6 +218,8 @@ void Writer::count(const Slot& slot) {
   if (!counts_as_live_bytes(slot.kind)) return;
   Totals& totals = totals_[slot.device];
   totals.live += slot.bytes;
+  uint64_t& step_peak = header_->devices[slot.device].history.step_peak;
+  step_peak = std::max(step_peak, totals.live);
   if (totals.live <= totals.peak) return;
   totals.peak = totals.live;
   Device& device = header_->devices[slot.device];
@@ -229,8 +241,18 @@ Slot* Writer::add(Kind kind, int device, uint64_t address, uint64_t bytes, const
     recycle(*slot);
     return nullptr;
   }
-  *slot = {0,    0,      address, bytes, header_->step, kind, static_cast<uint8_t>(device),
-           pool, memory, tag};
+  *slot = {0,
+           0,
+           address,
+           bytes,
+           header_->step,
+           kind,
+           static_cast<uint8_t>(device),
+           pool,
+           memory,
+           header_->course.pass,
+           0,
+           tag};
   publish(slot->born, tick());
   if (uint64_t* total = running_total(*slot)) *total += bytes;
   count(*slot);
@@ -257,6 +279,57 @@ void Writer::remove(Slot& slot) {
   ++retired_since_sweep_;
 }
 
+void Writer::remove_tensors_without_blocks(int device) {
+  auto& pools = header_->devices[device].pool_bytes;
+  for (const std::span<Slot> chunk : slot_chunks_) {
+    for (Slot& slot : chunk) {
+      if (slot.born == 0 || slot.died != 0 || slot.kind != Kind::kTensor || slot.device != device ||
+          pools[slot.pool].reserved != 0)
+        continue;
+      pools[slot.pool].used = 0;
+      remove(slot);
+    }
+  }
+}
+
+void Writer::next_step() {
+  for (int index = 0; index < kMaxDevices; ++index) {
+    if (header_->devices[index].used == 0) continue;
+    History& history = header_->devices[index].history;
+    const uint64_t live = totals_[index].live;
+    history.largest_finished_peak =
+        std::max(history.largest_finished_peak, std::exchange(history.step_peak, live));
+    follow(history.by_step, live, header_->step);
+    history.by_pass = {};
+  }
+  Course& course = header_->course;
+  course.most_passes =
+      std::max(course.most_passes, course.pass - std::exchange(course.pass_at_step, course.pass));
+  if (course.input_bytes > course.largest_input_bytes) course.largest_input = course.input;
+  course.largest_input_bytes = std::max(course.largest_input_bytes, course.input_bytes);
+  course.steps_with_input += course.input_bytes != 0 ? 1 : 0;
+  course.total_input_bytes += std::exchange(course.input_bytes, 0);
+  ++header_->step;
+}
+
+void Writer::next_pass(bool is_in_eval_mode) {
+  Course& course = header_->course;
+  ++course.pass;
+  if (!is_in_eval_mode || course.pass_at_eval == 0)
+    course.pass_at_eval = is_in_eval_mode ? course.pass : 0;
+  for (int index = 0; index < kMaxDevices; ++index) {
+    Device& device = header_->devices[index];
+    if (device.used != 0) follow(device.history.by_pass, totals_[index].live, header_->step);
+  }
+}
+
+void Writer::note_input(const Slot& slot) {
+  Course& course = header_->course;
+  if (slot.bytes <= course.input_bytes) return;
+  course.input_bytes = slot.bytes;
+  course.input = slot.tag;
+}
+
 // When all are taken, the oldest after the first few gives way.
 Oom& Writer::vacant_oom() {
   std::array<Oom*, kOomSlots> by_age{};
@@ -277,7 +350,9 @@ uint64_t Writer::add_oom(int device, const Request& request, bool reached_user) 
          header_->allocations,
          0,
          static_cast<uint8_t>(reached_user),
-         {}};
+         {},
+         this->device(device).history,
+         header_->course};
   ++header_->oom_count;
   publish(oom.clock, clock_);
   if (reached_user) new_failure_ = clock_;

@@ -50,6 +50,8 @@ class Writer {
   Slot* find_block(uint64_t address) { return find(blocks_, address); }
   void decide(Slot& undecided, Kind kind);
   void remove(Slot& slot);
+  // After a reset: those of each pool whose last block has gone.
+  void remove_tensors_without_blocks(int device);
   // Whether adding this much would pass the device's peak.
   bool would_peak(int device, uint64_t bytes) const;
 
@@ -61,6 +63,11 @@ class Writer {
   void add_fault(int device, int code, std::string_view call, Id stack);
   // The clock of a failure that has reached the user since the last call, or zero.
   uint64_t take_new_failure() { return std::exchange(new_failure_, 0); }
+
+  // These keep the history and the course.
+  void next_step();
+  void next_pass(bool is_in_eval_mode);
+  void note_input(const Slot& slot);
 
   uint64_t tick() { return ++clock_; }
 

@@ -11,9 +11,8 @@ namespace whyoom {
 namespace {
 
 using journal::Kind;
+using journal::kNoPool;
 using journal::Memory;
-
-constexpr uint8_t kNoPool = UINT8_MAX;
 
 struct Request {
   int device = 0;
@@ -39,6 +38,10 @@ std::optional<Request> describe_request(Recorder& recorder, ThreadState& thread,
   const bool may_feed_pool = block.bytes != journal::kUnknown &&
                              (block.memory == Memory::kPlain || block.memory == Memory::kVirtual ||
                               block.memory == Memory::kStreamOrdered);
+  if (block.memory == Memory::kManaged && jax::owns_block(recorder, stack)) {
+    recorder.journal()->note(journal::Gap::kUnifiedPool);
+    return std::nullopt;
+  }
   if (may_feed_pool) {
     if (jax::owns_block(recorder, stack)) return std::nullopt;
     if (tensorflow::is_library(stack.caller())) tensorflow::Adapter::note_stray_block(recorder);
@@ -70,6 +73,8 @@ void record_refusal(Recorder& recorder, const Request& request, uint64_t bytes,
   const bool on_host = request.device == journal::kHostDevice;
   const uint64_t free = on_host ? journal::kUnknown : driver::free_bytes(request.device);
   recorder.prepare_for_failure();
+  torch::Adapter* adapter = request.by_pool ? torch::Adapter::active() : nullptr;
+  const auto pool = adapter != nullptr ? adapter->pool_on(request.device) : std::nullopt;
 
   const Recorder::Locked journal = recorder.journal();
   decide_block(*journal, activity, 0);
@@ -78,9 +83,11 @@ void record_refusal(Recorder& recorder, const Request& request, uint64_t bytes,
   settle_retry(*journal, activity.retry, bytes);
   journal->device(request.device).free = free;
   journal::Request asked{.bytes = bytes, .tag = request.tag, .phase = request.phase};
+  if (pool) asked.pool = *pool;
   if (!call.empty()) asked.call = journal->text(call);
   const uint64_t clock = journal->add_oom(request.device, asked, is_final);
-  if (request.by_pool) activity.retry = {clock, bytes};
+  // Any allocator may empty a cache of its own and ask again, as CuPy's does.
+  if (bytes != journal::kUnknown) activity.retry = {clock, bytes};
 }
 
 }  // namespace
@@ -96,12 +103,17 @@ void decide_block(journal::Writer& journal, Activity& activity, uint64_t tensor_
 }
 
 bool block_allocated(const Block& block) {
+  if (find_scope<PoolScope>() != nullptr && block.memory == Memory::kManaged) {
+    if (Recorder* recorder = Recorder::start())
+      recorder->journal()->note(journal::Gap::kUnifiedPool);
+  }
   Recorder* recorder = find_scope<PoolScope>() == nullptr ? Recorder::start() : nullptr;
   if (recorder == nullptr) return false;
   ThreadState& thread = ThreadState::get();
   const auto request = describe_request(*recorder, thread, block);
   if (!request) return false;
   if (journal::is_aside(block.memory)) {
+    settle_retry(*recorder->journal(), thread.activity.retry, block.bytes);
     return recorder->journal()->add(Kind::kAside, request->device, block.key, block.bytes,
                                     request->tag, 0, block.memory) != nullptr;
   }
@@ -113,12 +125,14 @@ bool block_allocated(const Block& block) {
       adapter != nullptr ? adapter->pool_on(request->device).value_or(kNoPool) : kNoPool;
   decide_block(*recorder->journal(), thread.activity, 0);
   const bool at_peak = recorder->journal()->would_peak(request->device, block.bytes);
-  const uint64_t free = measure_free(*recorder, request->device, at_peak);
+  // The driver's pool measures for itself, when it grows.
+  const bool is_measured = block.memory != Memory::kStreamOrdered || driver::is_in_callback();
+  const uint64_t free = is_measured ? measure_free(*recorder, request->device, at_peak) : 0;
 
   const Recorder::Locked journal = recorder->journal();
   settle_retry(*journal, thread.activity.retry, block.bytes);
   journal::Device& device = journal->device(request->device);
-  device.free = free;
+  if (is_measured) device.free = free;
   device.lacks_context = 0;
   if (pool != kNoPool) {
     journal::PoolBytes& bytes = device.pool_bytes[pool];

@@ -15,7 +15,13 @@ namespace {
 
 [[gnu::tls_model("initial-exec")]] constinit thread_local const InCallback* callback = nullptr;
 
-// A driver function, found at its first use. Calling it gives true on success.
+std::atomic<bool> is_resolved = false;
+
+// Contexts that the job is ending, and that we are borrowing. Neither waits long for the other.
+std::atomic<int> endings = 0;
+std::atomic<int> borrowings = 0;
+
+// A driver function, found by `prepare` or else at its first use. Calling it gives true on success.
 template <typename... Arguments>
 class Function {
  public:
@@ -23,10 +29,12 @@ class Function {
 
   bool operator()(Arguments... arguments) {
     if (callback != nullptr) return false;
-    if (address_ == nullptr) address_ = find_in_library("libcuda.so.1", name_);
+    if (address_ == nullptr && !is_resolved) resolve();
     auto* function = reinterpret_cast<int (*)(Arguments...)>(address_.load());
     return function != nullptr && function(arguments...) == 0;
   }
+
+  void resolve() { address_ = find_in_library("libcuda.so.1", name_); }
 
  private:
   const char* name_;
@@ -49,6 +57,7 @@ constinit Function<void*> push_context{"cuCtxPushCurrent_v2"};
 constinit Function<void**> pop_context{"cuCtxPopCurrent_v2"};
 
 constinit Function<const void**, const uint8_t*> export_table{"cuGetExportTable"};
+constinit Function<int*> count_devices{"cuDeviceGetCount"};
 constinit Function<int*> driver_version{"cuDriverGetVersion"};
 constinit Function<const void**> get_context{"cuCtxGetCurrent"};
 constinit Function<uint64_t, int*> capture_status{"cuStreamIsCapturing"};
@@ -75,11 +84,16 @@ bool measure_current(uint64_t& free, uint64_t& total) {
 bool measure(int device, uint64_t& free, uint64_t& total) {
   if (current_device() == device) return measure_current(free, total);
   void* context = nullptr;
-  if (has_primary_context(device) != true || !retain_primary(&context, device)) return false;
+  ++borrowings;
+  if (endings != 0 || has_primary_context(device) != true || !retain_primary(&context, device)) {
+    --borrowings;
+    return false;
+  }
   const bool pushed = push_context(context);
   const bool measured = pushed && measure_current(free, total);
   if (pushed) pop_context(&context);
   release_primary(device);
+  --borrowings;
   return measured;
 }
 
@@ -128,7 +142,31 @@ InCallback::InCallback(const void* context, int device)
     : context_(context), device_(device), outer_(std::exchange(callback, this)) {}
 InCallback::~InCallback() { callback = outer_; }
 
+void prepare() {
+  if (is_resolved) return;
+  const auto resolve = [](auto&... functions) { (functions.resolve(), ...); };
+  resolve(context_device, memory_info, exchange_capture_mode, device_name, instance_uuid, card_uuid,
+          total_memory, pointer_attribute, primary_state, retain_primary, release_primary,
+          push_context, pop_context, export_table, count_devices, driver_version, get_context,
+          capture_status, address_range, device_pool, pool_attribute, graph_attribute);
+  is_resolved = find_in_library("libcuda.so.1", "cuInit") != nullptr;
+}
+
+void context_is_ending() {
+  constexpr timespec kPause{0, 100'000};
+  constexpr int kMostPauses = 10'000;  // a second
+  ++endings;
+  for (int pause = 0; borrowings != 0 && pause < kMostPauses; ++pause) nanosleep(&kPause, nullptr);
+}
+
+void context_has_ended() { --endings; }
+
 bool is_in_callback() { return callback != nullptr; }
+
+int device_count() {
+  int count = 0;
+  return count_devices(&count) ? count : 0;
+}
 
 int cuda_version() {
   int version = 0;
@@ -156,9 +194,9 @@ std::optional<bool> has_primary_context(int device) {
 }
 
 bool is_capturing(uint64_t stream) {
-  // Zero and one may mean the legacy stream, which never captures.
+  constexpr uint64_t kLegacy = 1;  // which never captures
   int status = 0;
-  return stream > 1 && capture_status(stream, &status) && status != 0;
+  return stream > kLegacy && capture_status(stream, &status) && status != 0;
 }
 
 std::optional<uint64_t> size_of(uint64_t address) {

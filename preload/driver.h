@@ -27,8 +27,17 @@ class InCallback {
 };
 bool is_in_callback();
 
+// Looks the functions up. That takes the loader's lock, so call it before taking any of ours.
+void prepare();
+
+// Around a release or reset of a primary context, so that no question borrows it meanwhile.
+void context_is_ending();
+void context_has_ended();
+
 // As 12040 for CUDA 12.4, or zero.
 int cuda_version();
+// Zero if unknown.
+int device_count();
 
 // Whether it has the undocumented tables that NVIDIA's own libraries need.
 bool has_private_tables();

@@ -33,6 +33,7 @@ journal::Slot* Pool::add(journal::Writer& journal, uint64_t key, uint64_t bytes,
   used += bytes;
   journal::Slot* slot = journal.add(journal::Kind::kTensor, device_, key, bytes, tag, index_);
   if (slot == nullptr) used -= bytes;
+  if (slot != nullptr && tag.role == journal::Role::kInput) journal.note_input(*slot);
   return slot;
 }
 
@@ -48,7 +49,9 @@ uint64_t Pool::refuse(journal::Writer& journal, const journal::Request& request,
   uint64_t& used = journal.device(device_).pool_bytes[index_].used;
   const uint64_t listed = used;
   if (figures.used != journal::kUnknown) used = std::max(listed, figures.used);
-  const uint64_t clock = journal.add_oom(device_, request, reached_user);
+  journal::Request own = request;
+  own.pool = index_;
+  const uint64_t clock = journal.add_oom(device_, own, reached_user);
   used = listed;
   return clock;
 }

@@ -71,6 +71,8 @@ Recorder::Locked::~Locked() {
 
 Recorder* Recorder::start() {
   if (Recorder* recorder = active()) return recorder;
+  if (gave_up) return nullptr;
+  driver::prepare();
   const std::lock_guard lock(start_mutex);
   if (gave_up || active() != nullptr) return active();
   auto* recorder = new Recorder;  // never destroyed: hooks run until the process is gone
@@ -105,6 +107,7 @@ void Recorder::wait_for_survey(uint64_t clock) {
 
 void Recorder::prepare_for_failure() {
   cuda::refresh_pools();
+  read_settings();
   read_rank();
   watch();
 }
@@ -148,6 +151,7 @@ void Recorder::describe_process() {
   host_name().copy(about.host, sizeof about.host - 1);
   const char* keep = variable("WHYOOM_KEEP");
   about.keep = keep != nullptr && std::strcmp(keep, "0") != 0 ? 1 : 0;
+  about.device_count = driver::device_count();
   about.cuda_version = driver::cuda_version();
   if (const auto gap = cupti::gap()) writer_.note(*gap);
   read_rank();
@@ -155,6 +159,22 @@ void Recorder::describe_process() {
   if (file < 0) return;
   about.command_bytes = std::max<ssize_t>(read(file, about.command, sizeof about.command), 0);
   close(file);
+}
+
+// Late, since a job often sets these itself.
+void Recorder::read_settings() {
+  std::string lines;
+  for (const char* name :
+       {"PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF", "CUBLAS_WORKSPACE_CONFIG",
+        "CUDNN_CONV_WSCAP_DBG", "TF_GPU_ALLOCATOR", "TF_FORCE_GPU_ALLOW_GROWTH",
+        "TF_CUDNN_WORKSPACE_LIMIT_IN_MB", "TF_CUDNN_USE_AUTOTUNE", "XLA_PYTHON_CLIENT_PREALLOCATE",
+        "XLA_PYTHON_CLIENT_MEM_FRACTION", "XLA_CLIENT_MEM_FRACTION", "LOCAL_RANK"}) {
+    if (const char* value = variable(name))
+      lines.append(name).append("=").append(value).append("\n");
+  }
+  const Locked locked = journal();
+  lines.resize(sizeof header().settings - 1);
+  lines.copy(header().settings, lines.size());
 }
 
 void Recorder::read_rank() {

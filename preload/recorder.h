@@ -57,6 +57,7 @@ class Recorder {
  private:
   bool open_journal();
   void describe_process();
+  void read_settings();
   void join_roll();
   void watch();
   void wait_for_survey(uint64_t clock);

@@ -32,7 +32,8 @@ bool Steps::begin_optimizer(journal::Writer& journal, const void* optimizer) {
 
 void Steps::finish_optimizer(journal::Writer& journal) {
   worked_ = false;
-  step_of_last_optimizer_ = journal.header().step++;
+  step_of_last_optimizer_ = journal.header().step;
+  journal.next_step();
   journal.header().progress_clock = journal.tick();
 }
 
@@ -43,7 +44,7 @@ void Steps::repeat_model(journal::Writer& journal) {
     header.progress_clock = start_clock_;
   }
   start_clock_ = journal.tick();
-  ++header.step;
+  journal.next_step();
 }
 
 }  // namespace whyoom

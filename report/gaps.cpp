@@ -37,6 +37,8 @@ constexpr std::pair<Gap, std::string_view> kGaps[] = {
      "some array, graph or imported memory is not listed, as its size is unknown"},
     {Gap::kNoCupti, "no CUPTI that suits this driver was found, so only the hooks recorded"},
     {Gap::kCuptiInUse, "CUPTI was left to a profiler, so only the hooks recorded"},
+    {Gap::kUnifiedPool,
+     "the pool is of unified memory, so how much of it is on the card is unknown"},
 };
 
 bool has(uint64_t gaps, Gap gap) { return (gaps >> static_cast<int>(gap) & 1) != 0; }
@@ -54,7 +56,7 @@ std::vector<std::string_view> gap_sentences(uint64_t gaps) {
 bool hides_memory(uint64_t gaps) {
   constexpr Gap kHiding[] = {Gap::kJournalFull,        Gap::kHostMemory,   Gap::kNoDriver,
                              Gap::kTooManyDefinitions, Gap::kTooManyPools, Gap::kTensorFlowFacts,
-                             Gap::kSizeUnknown};
+                             Gap::kSizeUnknown,        Gap::kUnifiedPool};
   return std::ranges::any_of(kHiding, [&](Gap gap) { return has(gaps, gap); });
 }
 

@@ -33,7 +33,7 @@ std::vector<Pool> pools_at(const journal::Reader& reader, const journal::Moment&
     // A pool with no figures yet began after this moment.
     if (pool.framework == journal::Framework::kNone || !(known(reserved) || known(used))) continue;
     found.push_back({framework_name(pool.framework), Text(reader.text(pool.name)), known(reserved),
-                     known(used), known(pool.limit)});
+                     known(used), known(pool.limit), i});
   }
   return found;
 }
@@ -58,7 +58,8 @@ void add_survey(const journal::Survey& survey, Moment& moment) {
     const std::string_view name = journal::field_text(neighbour.name);
     if (neighbour.pid != 0)
       moment.neighbours.push_back(
-          {neighbour.pid, name.empty() ? std::nullopt : Text(name), known(neighbour.bytes)});
+          {neighbour.pid, name.empty() ? std::nullopt : Text(name), known(neighbour.bytes),
+           neighbour.rank >= 0 ? std::optional(neighbour.rank) : std::nullopt});
   }
 }
 

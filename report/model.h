@@ -2,10 +2,13 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
 #include <vector>
+
+#include "journal/format.h"
 
 namespace whyoom::report {
 
@@ -41,6 +44,14 @@ struct Origin {
   auto operator<=>(const Origin&) const = default;
 };
 
+// Those of a group's allocations that were made in one pass of one step.
+struct Birth {
+  uint32_t step = 0;
+  uint32_t pass = 0;
+  bool is_recorded = false;  // by autograd
+  int64_t bytes = 0;
+};
+
 struct Allocation {
   int64_t bytes = 0;
   int64_t count = 0;
@@ -48,6 +59,8 @@ struct Allocation {
   std::string_view role;
   Origin origin;
   std::string_view kind = "tensor";  // or how the driver gave a block out
+
+  std::vector<Birth> births{};  // oldest first
 
   bool is_tensor() const { return kind == "tensor"; }
 };
@@ -65,6 +78,7 @@ struct Pool {
   Bytes reserved;
   Bytes used;
   Bytes limit;
+  int place = 0;  // in the recording
 };
 
 struct LayerBytes {
@@ -95,12 +109,28 @@ struct Neighbour {
   int pid = 0;
   Text name;
   Bytes bytes;
+  std::optional<int> rank;  // if it belongs to the same job
 };
 
 // Memory that is no part of a card's sum.
 struct Aside {
   int64_t bytes = 0;
   std::vector<Allocation> allocations;
+};
+
+struct Advice {
+  std::string text;
+  Bytes saving{};
+  std::string_view bound{};         // "exact", "at-most", or empty for an estimate
+  std::optional<bool> is_enough{};  // to finish the step
+  std::optional<bool> changes_results{};
+};
+
+struct Cause {
+  std::string_view id{};
+  std::string finding;
+  std::vector<Advice> advice;  // best first, and never empty
+  std::string useless{};       // what will not help
 };
 
 struct Moment {
@@ -113,6 +143,7 @@ struct Moment {
   std::vector<Pool> pools;
   std::vector<Allocation> allocations;
   std::vector<LayerBytes> layers;
+  std::vector<Cause> causes;          // best first
   std::vector<Neighbour> neighbours;  // the largest
   size_t neighbour_count = 0;
   Aside managed;
@@ -133,6 +164,8 @@ struct Request {
   Text node;
   Text call;
   Text phase;
+  std::string_view role;
+  int pool = -1;  // its place
 };
 
 // One that failed after an OOM, in the same run of a graph.
@@ -148,6 +181,11 @@ struct Oom {
   std::vector<OtherRequest> others;
   uint64_t unix_nanoseconds = 0;
   uint64_t allocations_after = 0;
+  journal::History history{};
+  journal::Course course{};
+  Text optimizer{};
+  std::optional<Shape> input{};
+  std::optional<Shape> largest_input{};  // of the steps that finished
 };
 
 struct Fault {
@@ -176,6 +214,8 @@ struct Process {
   uint64_t oom_count = 0;  // including those that the recording no longer holds
   std::vector<Oom> ooms;
   std::optional<Fault> fault;
+  uint32_t device_count = 0;
+  std::map<std::string, std::string> settings;
   std::vector<std::pair<std::string, std::string>> versions;
   std::vector<Moment> peaks;
   std::vector<Moment> last;

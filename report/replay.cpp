@@ -67,7 +67,9 @@ class Replay {
                     origins_.of(asked.tag),
                     Text(reader_.text(asked.node)),
                     Text(reader_.text(asked.call)),
-                    phase_name(asked.phase)};
+                    phase_name(asked.phase),
+                    role_name(asked.tag.role),
+                    asked.pool != journal::kNoPool ? asked.pool : -1};
     if (asked.bytes != journal::kUnknown) request.bytes = asked.bytes;
     return request;
   }
@@ -168,6 +170,13 @@ class Replay {
       const auto bytes = static_cast<int64_t>(slot->bytes);
       group.bytes += bytes;
       ++group.count;
+      const Birth birth{slot->step, slot->pass, slot->is_recorded != 0};
+      const auto is_like = [&](const Birth& other) {
+        return std::tie(other.step, other.pass, other.is_recorded) ==
+               std::tie(birth.step, birth.pass, birth.is_recorded);
+      };
+      if (group.births.empty() || !is_like(group.births.back())) group.births.push_back(birth);
+      group.births.back().bytes += bytes;
       group.largest_bytes = std::max(group.largest_bytes, bytes);
       if (slot->kind != Kind::kTensor) continue;
       totals.tensors += bytes;
@@ -236,7 +245,16 @@ std::vector<std::pair<std::string, std::string>> versions_of(const journal::Head
   return versions;
 }
 
-std::vector<Oom> failures(const journal::Header& header, Replay& replay, bool is_running) {
+std::map<std::string, std::string> settings_of(const journal::Header& header) {
+  std::map<std::string, std::string> settings;
+  std::istringstream lines(std::string(journal::field_text(header.settings)));
+  for (std::string name, value; std::getline(lines, name, '=') && std::getline(lines, value);)
+    settings[name] = value;
+  return settings;
+}
+
+std::vector<Oom> failures(const journal::Reader& reader, Replay& replay, bool is_running) {
+  const journal::Header& header = reader.header();
   std::map<uint64_t, const journal::Oom*> in_order;
   for (const journal::Oom& oom : header.ooms) {
     if (oom.clock != 0) in_order[oom.clock] = &oom;
@@ -248,7 +266,9 @@ std::vector<Oom> failures(const journal::Header& header, Replay& replay, bool is
         {replay.moment(oom->moment, &header.surroundings.at_ooms[oom - header.ooms], true),
          header.recovered(*oom) ? Outcome::kRecovered : open, replay.request(oom->request),
          replay.other_requests(*oom), oom->unix_nanoseconds,
-         header.allocations - oom->allocations_before});
+         header.allocations - oom->allocations_before, oom->history, oom->course,
+         Text(reader.text(oom->course.optimizer)), reader.shape(oom->course.input),
+         reader.shape(oom->course.largest_input)});
   }
   return ooms;
 }
@@ -267,8 +287,10 @@ Process replay(const journal::Reader& reader, std::string path, Symbolizer& symb
   describe_end(header, process);
 
   Replay state(reader, symbols);
-  process.ooms = failures(header, state, process.ended == Ending::kRunning);
+  process.ooms = failures(reader, state, process.ended == Ending::kRunning);
   if (header.fault.clock != 0) process.fault = state.fault(header.fault);
+  process.device_count = header.device_count;
+  process.settings = settings_of(header);
   process.versions = versions_of(header);
   for (uint32_t index = 0; index < journal::kMaxDevices; ++index) {
     const journal::Device& device = header.devices[index];

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "report/causes/causes.h"
+
 namespace whyoom::report {
 namespace {
 
@@ -16,13 +18,17 @@ std::optional<uint64_t> time_of_failure(const Process& process) {
 }
 
 std::string_view verdict_on(const Process& failed) {
-  if (const Oom* oom = failed.open_oom()) return oom->moment.gpu ? "gpu-memory" : "host-memory";
+  if (const Oom* oom = failed.open_oom()) {
+    if (!oom->moment.causes.empty() && oom->moment.causes[0].id == "not-oom") return "not-memory";
+    return oom->moment.gpu ? "gpu-memory" : "host-memory";
+  }
   return failed.open_fault()->was_memory_short == false ? "not-memory" : "undecided";
 }
 
 }  // namespace
 
 Report judge(std::vector<Process> processes) {
+  for (Process& process : processes) causes::diagnose(process);
   const auto order = [](const Process& process) {
     return std::pair(time_of_failure(process).value_or(UINT64_MAX), process.rank);
   };

@@ -243,6 +243,7 @@ def test_a_fault_gets_a_short_report(tmp_path, taken, short, verdict):
     )
     assert (fault["code"], fault["call"]) == (700, "cuStreamSynchronize")
     assert line_in(fault, SOURCE) == line_of(SOURCE, "fault")
+    assert [cause["id"] for cause in fault["moment"]["causes"]] == ([] if short else ["not-oom"])
     assert job.process["versions"] == {"driver": "595.0.0", "driver's CUDA": "13.2"}
     printed = job.err[job.err.index("whyoom: GPU 0") :]
     assert job.err.count("had a fault") == 1 and HEADLINE not in job.err

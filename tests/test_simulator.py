@@ -135,7 +135,7 @@ def test_the_demo_prints_what_the_readme_shows(tmp_path):
     assert result.stderr.index("OutOfMemoryError") < result.stderr.index(HEADLINE)
 
     def body(text):
-        return text[text.index("FAILED ") : text.index("Full report")]
+        return text[text.index("CAUSE ") : text.index("Full report")]
 
-    assert "shape[4,128,256,256]" in body(result.stderr).splitlines()[0]
+    assert re.search(r"\nFAILED .*shape\[4,128,256,256\]", result.stderr)
     assert body(result.stderr) == body((ROOT / "README.md").read_text())

@@ -121,6 +121,9 @@ def test_failure_in_forward(scenario, mode):
     assert [line(group) for group in select(job.oom, role="input", shape=[65536, 256])] == [
         at("step")
     ]
+    cap, *_, activations = job.oom["causes"]  # the scenario caps the pool at a quarter of the card
+    assert (cap["id"], activations["id"]) == ("memory-cap", "activations")
+    assert "from 65536 to" in activations["advice"]
     assert (job.oom["ledger"]["limit"], job.oom["ledger"]["unexplained"]) == (1024 * MIB, 0)
 
 
@@ -311,7 +314,8 @@ def test_a_pool_on_the_host(scenario):
     check_live_bytes(job)
     check_activations(job.oom, 65536)
     assert (job.oom["device"], job.report["verdict"]) == ("host", "host-memory")
-    assert "host memory" in job.printed_report and "GPU" not in job.printed_report
+    assert "host memory" in job.printed_report.splitlines()[0]
+    assert "TF_CPU_BFC_MEM_LIMIT_IN_MB" in job.oom["causes"][0]["advice"]
 
 
 @mainly(KERAS_2)

@@ -5,6 +5,7 @@
 #include "preload/cuda/books.h"
 #include "preload/cuda/handlers.h"
 #include "preload/driver.h"
+#include "preload/recorder.h"
 
 namespace whyoom::cuda {
 namespace {
@@ -29,6 +30,8 @@ void primary_ended(int device) {
   free_all([&](Books& books, const Books::Owner& owner) {
     return owner.device == device && !books.made_contexts.contains(owner.context);
   });
+  if (Recorder* recorder = device >= 0 && device < journal::kMaxGpus ? Recorder::active() : nullptr)
+    recorder->journal()->remove_tensors_without_blocks(device);
 }
 
 void initialized(Event& event) {
@@ -40,12 +43,16 @@ void retained(Event& event) {
   if (event.status == kOutOfMemory) context_refused(event.integer(1), event.function);
 }
 
+void ending(Event& /*event*/) { driver::context_is_ending(); }
+
 void released(Event& event) {
+  driver::context_has_ended();
   if (event.status == kSuccess && driver::has_primary_context(event.integer(0)) == false)
     primary_ended(event.integer(0));
 }
 
 void reset(Event& event) {
+  driver::context_has_ended();
   if (event.status == kSuccess) primary_ended(event.integer(0));
 }
 
@@ -73,8 +80,8 @@ void context_ended(const void* context) {
 
 const Handler kInitialize{Family::kContext, initialized};
 const Handler kRetainPrimary{Family::kContext, retained};
-const Handler kReleasePrimary{Family::kContext, released};
-const Handler kResetPrimary{Family::kContext, reset};
+const Handler kReleasePrimary{Family::kContext, released, ending};
+const Handler kResetPrimary{Family::kContext, reset, ending};
 const Handler kCreateContext2{Family::kContext, created<2>};
 const Handler kCreateContext3{Family::kContext, created<4>};
 const Handler kCreateContext4{Family::kContext, created<3>};

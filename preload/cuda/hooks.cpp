@@ -74,7 +74,7 @@ Word handle(const Hook& hook, const WideCall& call, const void* caller) {
   if (event.status == kOutOfMemory && family == Family::kContext) {
     if (auto* outer = find_scope<CudaCall>()) outer->is_explained = true;
   }
-  if (after != nullptr && (!scope.is_explained || event.freed)) after(event);
+  if (after != nullptr && (!scope.is_explained || before != nullptr)) after(event);
   return result;
 }
 

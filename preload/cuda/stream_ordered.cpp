@@ -35,7 +35,10 @@ void allocated(const Event& event, uint64_t pool, uint64_t stream) {
   const uint64_t bytes = event.words[1];
   const bool succeeded = event.status == kSuccess;
   if (bytes == 0 || (!succeeded && event.status != kOutOfMemory)) return;
-  if (driver::is_capturing(stream)) {
+  // A wrapper cannot tell which variant it stands for, so there stream zero is taken as the legacy.
+  constexpr uint64_t kPerThread = 2;
+  if (driver::is_capturing(stream == 0 && event.function.ends_with("_ptsz") ? kPerThread
+                                                                            : stream)) {
     Books::get().has_graph_memory = true;  // nothing is taken until the graph runs
     return;
   }
@@ -96,7 +99,9 @@ void refresh_pools() {
   Books& books = Books::get();
   Recorder* recorder = books.has_pools && !driver::is_in_callback() ? Recorder::active() : nullptr;
   if (recorder == nullptr) return;
-  const std::lock_guard keep_handles(handles_mutex());
+  // A thread that is at it already will do. To wait for it might be to wait for the driver.
+  const std::unique_lock keep_handles(handles_mutex(), std::try_to_lock);
+  if (!keep_handles) return;
   std::vector<Books::DriverPool> pools;
   {
     const std::lock_guard lock(books.mutex);
@@ -117,7 +122,9 @@ void refresh_pools() {
         row == 0 ||
         journal::observe(recorder->header().devices[device].pool_bytes[row - 1].reserved) !=
             sums[device].reserved;
-    const uint64_t free = has_changed ? driver::free_bytes(device) : 0;
+    const uint64_t free = has_changed && driver::current_device() == device
+                              ? driver::free_bytes(device)
+                              : journal::kUnknown;
     const Recorder::Locked journal = recorder->journal();
     if (row == 0)
       row = journal->add_pool(device, journal::Framework::kDriver, "stream-ordered pools")

@@ -109,7 +109,7 @@ std::optional<std::string_view> Plugin::lack_of_memory(Word error) const {
   const bool is_lack = says("Out of memory while trying to allocate") ||
                        (static_cast<uint32_t>((*code)[1]) == kResourceExhausted &&
                         (says("ut of memory") || says("allocate")));
-  return is_lack ? std::optional(message) : std::nullopt;
+  return is_lack && !says("host memory") ? std::optional(message) : std::nullopt;
 }
 
 std::optional<Array> Plugin::array(Word buffer) const {

@@ -138,7 +138,10 @@ void Adapter::tensor_allocated(uint64_t address, const PoolEvent& event) {
     journal::Slot* slot = journal->add(
         journal::Kind::kTensor, event.device, address, event.bytes, made.tag, *pool,
         event.is_asynchronous() ? journal::Memory::kStreamOrdered : journal::Memory::kPlain);
-    if (slot != nullptr) name_later(made.context, slot->tag, slot->born);
+    if (slot != nullptr) {
+      slot->is_recorded = made.context.is_recorded ? 1 : 0;
+      name_later(made.context, slot->tag, slot->born);
+    }
   }
   if (made.context.unnamed_module != nullptr) request_census(Census::Occasion::kMove);
 }
@@ -201,7 +204,8 @@ void Adapter::out_of_memory(const PoolEvent& event) {
     const uint64_t clock = journal->add_oom(event.device,
                                             {.bytes = bytes_asked_for(made.shape, event.bytes),
                                              .tag = made.tag,
-                                             .phase = made.context.phase},
+                                             .phase = made.context.phase,
+                                             .pool = *pool},
                                             !is_trial && !made.context.compiling);
     journal::Oom& oom = *journal->find_oom(clock);
     name_later(made.context, oom.request.tag, oom.clock);

@@ -87,7 +87,8 @@ class Adapter {
   void take_requested_census();
   void judge_plan_trial();
   static int run_pending_call(void* unused);
-  void model_called(python::Frame call, const python::Object* module);
+  void model_called(python::Frame call, python::Object* module);
+  void count_pass(python::Object* module, const ModuleInfo& info);
   void label_inputs(python::Object* arguments, int depth);
 
   static inline std::atomic<Adapter*> active_ = nullptr;

@@ -155,6 +155,10 @@ void Census::remember_optimizers(const std::vector<Object*>& optimizers) {
   for (Object* reference : std::exchange(optimizers_, {})) python::api()->Py_DecRef(reference);
   for (Object* optimizer : optimizers) {
     adapter_.steps().note_optimizer();
+    {
+      const Recorder::Locked journal = adapter_.recorder().journal();
+      journal->header().course.optimizer = journal->text(python::class_name(optimizer));
+    }
     if (Object* reference = python::api()->PyWeakref_NewRef(optimizer, nullptr)) {
       optimizers_.push_back(reference);
     }

@@ -82,6 +82,7 @@ Context locate(Recorder& recorder, ThreadState& thread, Modules& modules) {
   // Part of a graph, as a loss is, though in no module.
   const bool makes_graph =
       node == nullptr && !frames.empty() && context.position == thread.activity.last_node_position;
+  context.is_recorded = makes_graph;
   if (module != nullptr && module->mark == kModuleMove) {
     context.role = role_of_moved_tensor(frames, module);
   } else if (module != nullptr || makes_graph) {

@@ -17,6 +17,7 @@ struct Context {
   journal::Phase phase = journal::Phase::kNone;
   const NodeScope* node = nullptr;  // if that, and not a recomputed forward, is what allocates
   python::Frame node_function;      // the outermost Python frame that the node runs
+  bool is_recorded = false;         // by autograd
   bool compiling = false;
   bool in_compiled_code = false;  // so the layer is only one that contains the true one
   uint64_t position = 0;          // finer than the stack: it tells apart the calls on one line

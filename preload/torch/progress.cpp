@@ -94,21 +94,28 @@ void Adapter::module_entered(python::Frame call) {
   if (outermost) model_called(call, module);
 }
 
-void Adapter::model_called(python::Frame call, const python::Object* module) {
+void Adapter::model_called(python::Frame call, python::Object* module) {
   steps_.note_work();
+  const auto info = modules_.find(module);
+  const bool is_model = info && !info->is_loose;
+  if (is_model) count_pass(module, *info);
   label_inputs(argument(call, 1), 0);
   label_inputs(argument(call, 2), 0);
+}
 
-  const auto info = modules_.find(module);
-  if (!info || info->is_loose) return;
+void Adapter::count_pass(python::Object* module, const ModuleInfo& info) {
   // Ever more rarely, as what a census finds settles early. An OOM always brings one.
   if (std::has_single_bit(++model_calls_)) census_.take(Occasion::kRoutine);
   uint32_t& step = recorder_.header().step;
-  if (info->last_called_in_step == journal::observe(step) && !steps_.has_optimizer()) {
+  if (info.last_called_in_step == journal::observe(step) && !steps_.has_optimizer()) {
     // An optimizer may be yet to take its first step.
-    if (std::has_single_bit(info->last_called_in_step)) census_.take(Occasion::kNewModel);
+    if (std::has_single_bit(info.last_called_in_step)) census_.take(Occasion::kNewModel);
     if (!steps_.has_optimizer()) steps_.repeat_model(*recorder_.journal());
   }
+  python::Object* training = python::attribute(module, "training");
+  const bool is_eval = training != nullptr && python::class_name(training) == "bool" &&
+                       python::api()->PyLong_AsSsize_t(training) == 0;
+  recorder_.journal()->next_pass(is_eval);
   modules_.update(module,
                   [&](ModuleInfo& known) { known.last_called_in_step = journal::observe(step); });
 }
@@ -134,6 +141,7 @@ void Adapter::label_inputs(python::Object* arguments, int depth) {
   journal::Role& role = slot->tag.role;
   if (role == journal::Role::kOther || role == journal::Role::kOptimizer)
     role = journal::Role::kInput;
+  if (role == journal::Role::kInput) journal->note_input(*slot);
 }
 
 void Adapter::node_made(uint64_t sequence_number) {
@@ -145,6 +153,8 @@ void Adapter::node_made(uint64_t sequence_number) {
 
 NodeScope Adapter::node_entered(const void* node) {
   steps_.note_work();
+  journal::Course& course = recorder_.header().course;
+  journal::publish(course.pass_at_backward, std::max(journal::observe(course.pass), 1U));
   Site& last = ThreadState::get().activity.last_backward;
   last = graph_.forward_of(node, last);
   return {{NodeScope::kKind, &running_nodes_}, node, python::Frame::innermost(), last};

@@ -1,6 +1,7 @@
 #include <nlohmann/json.hpp>
 
 #include "report/formats/formats.h"
+#include "report/formats/phrases.h"
 #include "report/terminal.h"
 
 namespace whyoom::report {
@@ -101,11 +102,29 @@ Json ledger_json(const Ledger& ledger) {
 Json neighbour_json(const Neighbour& neighbour) {
   return {{"pid", neighbour.pid},
           {"name", or_null(neighbour.name)},
-          {"bytes", or_null(neighbour.bytes)}};
+          {"bytes", or_null(neighbour.bytes)},
+          {"rank", or_null(neighbour.rank)}};
 }
 
 Json aside_json(const Aside& aside) {
   return {{"bytes", aside.bytes}, {"allocations", list_of(aside.allocations, allocation_json)}};
+}
+
+Json advice_json(const Advice& advice) {
+  return {{"bytes", or_null(advice.saving)},
+          {"bound", advice.saving && !advice.bound.empty() ? Json(advice.bound) : Json(nullptr)},
+          {"advice", advice_text(advice)},
+          {"enough", or_null(advice.is_enough)},
+          {"changes_results", or_null(advice.changes_results)}};
+}
+
+Json cause_json(const Cause& cause) {
+  Json out{{"id", cause.id}, {"finding", cause.finding}};
+  out.update(advice_json(cause.advice[0]));
+  out["alternatives"] =
+      list_of(std::vector(cause.advice.begin() + 1, cause.advice.end()), advice_json);
+  out["useless"] = cause.useless.empty() ? Json(nullptr) : Json(cause.useless);
+  return out;
 }
 
 Json moment_json(const Moment& moment) {
@@ -123,7 +142,7 @@ Json moment_json(const Moment& moment) {
            {"managed", aside_json(moment.managed)},
            {"imported", aside_json(moment.imported)},
            {"pinned", aside_json(moment.pinned)},
-           {"causes", Json::array()}};
+           {"causes", list_of(moment.causes, cause_json)}};
   out["layers"] = list_of(moment.layers, layer_json);
   out["allocations"] = list_of(moment.allocations, allocation_json);
   return out;

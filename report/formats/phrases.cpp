@@ -103,6 +103,26 @@ std::vector<std::string> request_parts(const Request& request, const Moment& mom
   return parts;
 }
 
+std::string advice_text(const Advice& advice) {
+  std::vector<std::string> effects;
+  if (advice.saving) {
+    effects.push_back(fmt::format("saves {}{}",
+                                  advice.bound == "exact" ? ""
+                                  : advice.bound.empty()  ? "about "
+                                                          : "at most ",
+                                  size_text(*advice.saving)));
+  }
+  if (advice.is_enough) {
+    effects.emplace_back(*advice.is_enough ? "enough for the step" : "not enough alone");
+  } else if (advice.saving) {
+    effects.emplace_back("may not be enough");
+  }
+  if (advice.changes_results)
+    effects.emplace_back(*advice.changes_results ? "changes the results" : "same results");
+  return effects.empty() ? advice.text + "."
+                         : fmt::format("{} ({}).", advice.text, fmt::join(effects, "; "));
+}
+
 std::string recovered_text(const Process& process) {
   const Oom* last = nullptr;
   for (const Oom& oom : process.ooms) {

@@ -28,6 +28,9 @@ std::string layer_text(const Text& model, const std::string& layer, bool with_mo
 // Whether a layer's name needs its model's to be understood.
 bool has_several_models(const Moment& moment, const Text& also = std::nullopt);
 
+// With its saving, whether that is enough, and whether the results change.
+std::string advice_text(const Advice& advice);
+
 // The size, shape, operator with layer, and line of a failed request, where known.
 std::vector<std::string> request_parts(const Request& request, const Moment& moment);
 // How often the job failed and went on, and the last such request. Empty if it never did.

@@ -14,8 +14,15 @@
 namespace whyoom::report {
 namespace {
 
-constexpr size_t kLayerRows = 6;
-constexpr size_t kLineRows = 3;
+// How much of each part is shown.
+struct Room {
+  size_t layers = 6;
+  size_t lines = 3;
+  size_t advice = 3;
+};
+// A failure gets the first of these with which it fits on a screen.
+constexpr Room kRooms[] = {{}, {5, 2, 2}, {4, 2, 2}, {4, 1, 2}, {3, 1, 2}, {3, 1, 1}};
+constexpr size_t kScreenLines = 23;  // without the last two
 constexpr size_t kOtherRequests = 2;
 
 using Cells = std::vector<std::string>;
@@ -70,7 +77,7 @@ std::string ranking(Cells titles, const std::vector<Row>& rows, size_t room, con
     cells.push_back(
         {size_text(rest), share_text(rest, ledger), fmt::format("{} more", rows.size() - room)});
   }
-  return table(std::move(cells)) + "\n";
+  return table(std::move(cells));
 }
 
 bool any_layer(const std::vector<Allocation>& allocations) {
@@ -101,7 +108,7 @@ std::string by_line(const char* title, const std::vector<Allocation>& allocation
 }
 
 // What a refused buffer of XLA's would have held is the larger part of the story, so it goes first.
-std::string rankings(const Moment& moment, const Origin& failed) {
+std::string rankings(const Moment& moment, const Origin& failed, Room shown) {
   const bool with_model = has_several_models(moment, failed.model);
   const auto best_ranking = [&](const char* title, const std::vector<Allocation>& allocations,
                                 size_t room) {
@@ -112,13 +119,12 @@ std::string rankings(const Moment& moment, const Origin& failed) {
       moment.gpu || !moment.pools.empty() ? moment.allocations : moment.pinned.allocations);
   const bool has_values = failed.program && !failed.program->values.empty();
   const std::string needed =
-      has_values ? best_ranking("NEEDED FOR", failed.program->values, kLayerRows) : "";
-  if (held.empty())
-    return needed + paragraph("HELD BY", "Nothing that this process allocated.") + "\n";
-  if (has_values) return needed + best_ranking("HELD BY", held, kLineRows);
-  if (!any_layer(held)) return by_line("HELD BY", held, kLayerRows + kLineRows, moment);
-  return by_layer("HELD BY", held, kLayerRows, moment, with_model) +
-         by_line("BY LINE", held, kLineRows, moment);
+      has_values ? best_ranking("NEEDED FOR", failed.program->values, shown.layers) : "";
+  if (held.empty()) return needed + paragraph("HELD BY", "Nothing that this process allocated.");
+  if (has_values) return needed + best_ranking("HELD BY", held, shown.lines);
+  if (!any_layer(held)) return by_line("HELD BY", held, shown.layers + shown.lines, moment);
+  return by_layer("HELD BY", held, shown.layers, moment, with_model) +
+         by_line("BY LINE", held, shown.lines, moment);
 }
 
 // PyTorch's pool alone has nothing to add to the ledger.
@@ -151,7 +157,7 @@ std::string libraries_text(const Moment& moment) {
 std::string neighbours_text(const Moment& moment) {
   constexpr size_t kNamed = 2;
   Cells parts;
-  for (const auto& [pid, name, bytes] : moment.neighbours) {
+  for (const auto& [pid, name, bytes, rank] : moment.neighbours) {
     if (parts.size() == kNamed) break;
     parts.push_back(
         fmt::format("pid {}{}{}", pid, name ? " " + *name : "",
@@ -239,9 +245,10 @@ std::string headline(const std::string& text, const std::string& right) {
              : fmt::format("{}\n{:>{}}\n", shortened(left, kColumns), right, kColumns);
 }
 
-std::string state(const Process& process, const Moment& moment, const Origin& failed = {}) {
-  return rankings(moment, failed) + card(moment) + pools(moment.pools) + besides(moment) +
-         coverage(moment.coverage, process.simulated);
+std::string state(const Process& process, const Moment& moment, const Origin& failed = {},
+                  Room room = {}) {
+  return rankings(moment, failed, room) + "\n" + card(moment) + pools(moment.pools) +
+         besides(moment) + coverage(moment.coverage, process.simulated);
 }
 
 std::string other_failures(const Oom& oom) {
@@ -259,12 +266,25 @@ std::string other_failures(const Oom& oom) {
   return out;
 }
 
-std::string failure(const Process& process, const Oom& oom) {
+std::string diagnosis(const Moment& moment, size_t room) {
+  if (moment.causes.empty())
+    return paragraph("CAUSE",
+                     "None that whyoom knows fits. The tables show what holds the memory.");
+  const Cause& first = moment.causes[0];
+  std::string out =
+      paragraph("CAUSE", fmt::format("{} See docs/causes.md#{}", first.finding, first.id));
+  for (size_t i = 0; i < std::min(room, first.advice.size()); ++i)
+    out += paragraph(i == 0 ? "TRY" : "", advice_text(first.advice[i]));
+  if (!first.useless.empty()) out += paragraph("WON'T HELP", first.useless);
+  return out;
+}
+
+std::string failure_within(const Process& process, const Oom& oom, Room room) {
   std::string out = headline(
       device_in_full(oom.moment) + " ran out of memory" + when_text(oom.moment, oom.request.phase),
       process_text(process));
-  out += "\n" + paragraph("FAILED", request_parts(oom.request, oom.moment), "  ") +
-         other_failures(oom);
+  out += "\n" + diagnosis(oom.moment, room.advice) + "\n" +
+         paragraph("FAILED", request_parts(oom.request, oom.moment), "  ") + other_failures(oom);
   if (oom.outcome == Outcome::kPending) {
     out += paragraph("", "This report is provisional: the job is still running, and may recover.");
   } else if (oom.allocations_after > 0) {
@@ -273,7 +293,7 @@ std::string failure(const Process& process, const Oom& oom) {
   } else if (!process.exit_code) {
     out += paragraph("", fmt::format("The job then {}.", ending_text(process)));
   }
-  out += "\n" + state(process, oom.moment, oom.request.origin);
+  out += "\n" + state(process, oom.moment, oom.request.origin, room);
   if (const Fault* fault = process.open_fault()) {
     out += paragraph(
         "FAULT", fmt::format("The device also had {}, {} this.", fault->name.value_or("a fault"),
@@ -281,6 +301,15 @@ std::string failure(const Process& process, const Oom& oom) {
   }
   const std::string earlier = recovered_text(process);
   return earlier.empty() ? out : out + paragraph("EARLIER", earlier);
+}
+
+std::string failure(const Process& process, const Oom& oom) {
+  std::string out;
+  for (const Room room : kRooms) {
+    out = failure_within(process, oom, room);
+    if (static_cast<size_t>(std::ranges::count(out, '\n')) <= kScreenLines) break;
+  }
+  return out;
 }
 
 // With no failure to explain: the peak, or the last state of a job that was cut short.
@@ -297,7 +326,7 @@ std::string outcome(const Process& process, bool in_full) {
                at_peak ? "PEAK" : "LAST STATE",
                fmt::format("{} live {} {}{}.", size_text(moment.live_bytes()),
                            moment.gpu ? "on" : "in", device_in_full(moment), when_text(moment))) +
-           "\n" + state(process, moment);
+           (moment.causes.empty() ? "" : diagnosis(moment, 1)) + "\n" + state(process, moment);
   }
   return out;
 }

@@ -29,11 +29,46 @@ uint64_t listed_bytes(const journal::Device& device) {
   return bytes;
 }
 
+// A pool that does not give its size is the driver's, or else its idle part is unknown.
+bool knows_its_pools(const journal::Device& device) {
+  bool has_silent = false;
+  for (int i = 0; i < journal::kMaxPools; ++i) {
+    if (device.pools[i].framework == journal::Framework::kDriver) return true;
+    has_silent |=
+        device.pool_bytes[i].used != kUnknown && device.pool_bytes[i].reserved == kUnknown;
+  }
+  return !has_silent;
+}
+
 // The program's name only: its arguments may be another user's secret.
 void name(journal::Neighbour& neighbour) {
   std::string line;
   std::getline(std::ifstream(fmt::format("/proc/{}/comm", neighbour.pid)), line);
   line.copy(neighbour.name, sizeof neighbour.name - 1);
+}
+
+std::string parent_of(int pid) {
+  std::ifstream status(fmt::format("/proc/{}/status", pid));
+  for (std::string line; std::getline(status, line);) {
+    if (line.starts_with("PPid:")) return line;
+  }
+  return {};
+}
+
+// Negative unless the same launcher started it, with a rank.
+int rank_of_sibling(int pid, int own_pid) {
+  if (const std::string parent = parent_of(pid); parent.empty() || parent != parent_of(own_pid))
+    return -1;
+  int rank = -1;
+  std::ifstream environment(fmt::format("/proc/{}/environ", pid));
+  for (std::string entry; std::getline(environment, entry, '\0');) {
+    for (const std::string_view start :
+         {"RANK=", "OMPI_COMM_WORLD_RANK=", "PMI_RANK=", "SLURM_PROCID="}) {
+      if (entry.starts_with(start) && (rank < 0 || start == "RANK="))
+        rank = static_cast<int>(std::strtol(&entry[start.size()], nullptr, 10));
+    }
+  }
+  return rank;
 }
 
 }  // namespace
@@ -66,7 +101,8 @@ journal::Survey survey_of(const Nvml::Card& card, const journal::Header& header,
     return survey;
   }
   // The rest of our share is the context only if nothing else can be in it.
-  if (is_found && *own->bytes >= listed && row.managed == 0 && !hides_memory(header.gaps))
+  if (is_found && *own->bytes >= listed && row.managed == 0 && knows_its_pools(row) &&
+      !hides_memory(header.gaps))
     survey.context = *own->bytes - listed;
   if (is_found) others.erase(own);
   if (!is_found) survey.context = 0;
@@ -78,8 +114,11 @@ journal::Survey survey_of(const Nvml::Card& card, const journal::Header& header,
   for (size_t i = 0; i < others.size(); ++i) {
     survey.others += others[i].bytes.value_or(0);
     if (i >= std::size(survey.largest)) continue;
-    survey.largest[i] = {others[i].bytes.value_or(kUnknown), others[i].pid, {}};
-    if (is_found || is_on_host) name(survey.largest[i]);
+    survey.largest[i] = {others[i].bytes.value_or(kUnknown), others[i].pid, -1, {}};
+    if (!is_found && !is_on_host) continue;
+    name(survey.largest[i]);
+    if (header.rank >= 0)
+      survey.largest[i].rank = rank_of_sibling(others[i].pid, header.identity.pid);
   }
   return survey;
 }

@@ -16,7 +16,9 @@ struct Package {
 };
 constexpr Package kPackages[] = {
     {"PyTorch", "/torch/lib/", "torch-"},
+    {"Transformers", "/torch/lib/", "transformers-"},
     {"TensorFlow", "/tensorflow/", "tensorflow-"},
+    {"Keras", "/tensorflow/", "keras-"},
     {"JAX", "/jaxlib/", "jax-"},
 };
 

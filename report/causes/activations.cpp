@@ -1,0 +1,142 @@
+// What the forward pass makes, and keeps for backward.
+#include "report/causes/causes.h"
+
+#include <bit>
+#include <set>
+
+namespace whyoom::report::causes {
+
+namespace {
+
+bool is_activation(const Allocation& one) {
+  return one.role == "activation" || one.role == "input";
+}
+
+// How much of the forward pass had run, by the layers with weights that it had reached.
+double progress_of(const Case& seen) {
+  if (seen.oom.request.phase != "forward" || !seen.is_pytorch()) return 1;
+  std::set<std::pair<Text, Text>> all;
+  std::set<std::pair<Text, Text>> reached;
+  for (const Allocation& one : seen.wanted) {
+    if (one.role == "parameter") all.emplace(one.origin.model, one.origin.layer);
+    if (one.role != "activation" || !one.origin.layer) continue;
+    reached.emplace(one.origin.model, one.origin.layer);
+  }
+  // A layer's own output may be gone, so its block stands in for it.
+  const auto block_of = [](const std::pair<Text, Text>& layer) {
+    const std::string name = layer.second.value_or("");
+    const size_t digit = name.find_first_of("0123456789");
+    return std::pair(layer.first,
+                     name.substr(0, digit == std::string::npos ? digit : name.find('.', digit)));
+  };
+  std::set<std::pair<Text, std::string>> blocks;
+  std::set<std::pair<Text, std::string>> done;
+  for (const auto& layer : all) blocks.insert(block_of(layer));
+  for (const auto& layer : reached) done.insert(block_of(layer));
+  return blocks.empty()
+             ? 1
+             : std::clamp(static_cast<double>(done.size()) / static_cast<double>(blocks.size()),
+                          0.05, 1.0);
+}
+
+std::optional<Advice> smaller_batch(const Case& seen, int64_t bytes, bool is_training) {
+  if (seen.batch == 1) return std::nullopt;
+  const std::string accumulate =
+      !is_training ? ""
+                   : seen.spelled(", and accumulate gradients",
+                                  seen.is_at_least("Keras", 3, 0)
+                                      ? ", with the optimizer's gradient_accumulation_steps"
+                                      : ", and accumulate gradients",
+                                  ", and accumulate gradients");
+  if (!seen.batch) return Advice{"Halve the batch or the inputs' size" + accumulate, bytes / 2};
+
+  // Backward's temporaries grow with the batch too.
+  const bool is_whole = seen.oom.request.phase == "backward" || seen.oom.request.origin.program;
+  const int64_t fixed = seen.bytes_of([](const Allocation& one) {
+    return one.role == "parameter" || one.role == "optimizer" || one.role == "other";
+  }) + seen.due();
+  const int64_t so_far =
+      std::max(seen.live + seen.request, static_cast<int64_t>(seen.oom.history.step_peak)) - fixed +
+      seen.due();
+  const double whole = static_cast<double>(std::max(so_far, bytes)) * 1.2 / progress_of(seen);
+  const double spare = 0.9 * static_cast<double>(seen.room) - static_cast<double>(fixed);
+  const auto fitting = static_cast<int64_t>(spare / whole * static_cast<double>(*seen.batch));
+  const auto batch = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(
+      std::clamp<int64_t>(spare > 0 ? fitting : *seen.batch / 2, 1, *seen.batch - 1))));
+  const std::optional<bool> is_enough =
+      fitting >= 1 && is_whole ? std::optional(true) : std::nullopt;
+  return Advice{fmt::format("Lower the batch from {} to {}{}", *seen.batch, batch, accumulate),
+                bytes - bytes / *seen.batch * batch,
+                {},
+                is_enough};
+}
+
+}  // namespace
+
+Verdict activations(const Case& seen) {
+  // In backward, their gradients take their place one by one.
+  std::set<std::pair<Text, int64_t>> weights;
+  for (const Allocation& one : seen.wanted) {
+    if (one.role == "parameter") weights.emplace(one.origin.layer, elements_of(one.origin));
+  }
+  const auto is_counted = [&](const Allocation& one) {
+    return is_activation(one) || (one.role == "gradient" &&
+                                  !weights.contains({one.origin.layer, elements_of(one.origin)}));
+  };
+  int64_t bytes = 0;
+  int64_t recorded = 0;
+  int64_t wide = 0;
+  for (const Allocation& one : seen.wanted) {
+    for (const Birth& birth : one.births) {
+      if (!is_counted(one) || birth.step + 1 < seen.step) continue;
+      bytes += birth.bytes;
+      recorded += birth.is_recorded ? birth.bytes : 0;
+      wide += one.origin.dtype == "float32" ? birth.bytes : 0;
+    }
+  }
+  const Allocation* largest =
+      seen.largest([](const Allocation& one) { return one.role == "activation"; });
+  if (largest == nullptr || !seen.is_share(bytes, 0.3)) return std::nullopt;
+
+  const bool is_training =
+      seen.is_pytorch() ? recorded > 0
+                        : seen.bytes_in_role("gradient") + seen.bytes_in_role("optimizer") > 0;
+  std::vector<Advice> advice;
+  if (const auto smaller = smaller_batch(seen, bytes, is_training)) advice.push_back(*smaller);
+  if (is_training && !seen.any_stack_mentions({"torch/utils/checkpoint.py", "recompute_grad",
+                                               "ad_checkpoint.py", "remat"})) {
+    const std::string how =
+        seen.any_stack_mentions({"/transformers/models/"})
+            ? "Call model.gradient_checkpointing_enable()"
+            : fmt::format("Wrap the blocks, as around {}, in {}", seen.where(largest->origin),
+                          seen.spelled(
+                              "torch.utils.checkpoint",
+                              seen.is_at_least("Keras", 3, 9) ? "keras.remat" : "tf.recompute_grad",
+                              "jax.checkpoint"));
+    advice.push_back({how, bytes, "at-most", std::nullopt, false});
+  }
+  if (wide > part_of(bytes, 0.8)) {
+    advice.push_back({seen.spelled("Run it under torch.autocast",
+                                   "Set the \"mixed_bfloat16\" policy", "Compute in bfloat16"),
+                      wide / 2,
+                      {},
+                      std::nullopt,
+                      true});
+  }
+  if (seen.batch == 1 || advice.empty())
+    advice.push_back({.text = "Use shorter or smaller inputs", .changes_results = true});
+  const bool is_pool_tight = seen.is_pytorch() && !seen.is_share(seen.idle, 0.05);
+  return Finding{
+      {{},
+       fmt::format("Activations{} take {}.", is_training ? " kept for backward" : "",
+                   seen.amount(bytes)),
+       advice,
+       is_pool_tight
+           ? fmt::format("empty_cache() or allocator settings: only {} of the pool is idle.",
+                         size_text(seen.idle))
+           : ""},
+      Standing::kGeneral,
+      bytes};
+}
+
+}  // namespace whyoom::report::causes

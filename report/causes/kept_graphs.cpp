@@ -1,0 +1,44 @@
+// The autograd graphs of earlier steps are still held.
+#include "report/causes/causes.h"
+
+#include <set>
+
+namespace whyoom::report::causes {
+
+Verdict kept_graphs(const Case& seen) {
+  std::vector<std::pair<const Allocation*, int64_t>> kept;
+  std::set<uint32_t> steps;
+  int64_t bytes = 0;
+  int64_t made_again = 0;
+  for (const Allocation& one : seen.wanted) {
+    int64_t old = 0;
+    for (const Birth& birth : one.births) {
+      if (!birth.is_recorded || birth.step >= seen.step || is_model_state(one)) continue;
+      old += birth.bytes;
+      steps.insert(birth.step);
+    }
+    if (old != 0) kept.emplace_back(&one, old);
+    bytes += old;
+    if (one.births.back().step == seen.step) made_again += old;
+  }
+  if (!seen.is_share(bytes, 0.1)) return std::nullopt;
+  // One output that outlives its backward holds no graph. And a GAN's generator rightly keeps its
+  // graph through the discriminator's step, in which it does not run.
+  const auto largest =
+      std::ranges::max_element(kept, {}, &std::pair<const Allocation*, int64_t>::second);
+  const bool is_graph = largest->second < part_of(bytes, 0.8);
+  const bool is_repeated =
+      steps.size() > 2 || (made_again * 4 > bytes && bytes >= seen.shortfall && seen.request != 0);
+  if (!is_graph || !is_repeated) return std::nullopt;
+  const int64_t each = bytes / std::max<int64_t>(seen.step - *steps.begin(), 1);
+  return Finding{
+      {{},
+       fmt::format(
+           "Graphs of earlier steps hold {}: {} more each step since step {}, most from {}.",
+           seen.amount(bytes), size_text(each), *steps.begin(), seen.where(largest->first->origin)),
+       {{"Keep .item() or .detach() of what outlives a step, and drop retain_graph=True", bytes,
+         "exact", steps.size() > 1 ? std::optional(true) : seen.is_enough(bytes)}},
+       "A smaller batch or a larger card: either only delays it."}};
+}
+
+}  // namespace whyoom::report::causes
