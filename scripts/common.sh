@@ -5,6 +5,7 @@ ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 BUILD=${WHYOOM_BUILD:-$ROOT/build}
 CACHE=${WHYOOM_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/whyoom}
 export WHYOOM_BUILD=$BUILD WHYOOM_CACHE=$CACHE
+unset PYTHONDONTWRITEBYTECODE # or every job compiles its framework anew
 export NO_GCE_CHECK=true # or TensorFlow looks for a cloud's metadata server
 # On the environments' own file system, so that they share NVIDIA's large libraries as hard links.
 export UV_CACHE_DIR=$CACHE/uv-cache

@@ -40,6 +40,7 @@ def line_of(path, marker):
 
 def clean_environment():
     dropped = ("WHYOOM_", "LD_PRELOAD", "CUDA_VISIBLE", "PYTORCH_", "TF_", "XLA_", "JAX_")
+    dropped += ("PYTHONDONTWRITE",)  # compiling a framework anew takes longer than most jobs
     kept = {name: value for name, value in os.environ.items() if not name.startswith(dropped)}
     return {**kept, "NO_GCE_CHECK": "true"}  # or TensorFlow looks for a cloud's metadata server
 
@@ -118,7 +119,7 @@ class Job:
     def __init__(self, folder, command, how="run", size="1GiB", keep=False, env=None, **options):
         self.folder = Path(folder)
         self.folder.mkdir(exist_ok=True)
-        variables = {**clean_environment(), "HF_HUB_OFFLINE": "1", "PYTHONDONTWRITEBYTECODE": "1"}
+        variables = {**clean_environment(), "HF_HUB_OFFLINE": "1"}
         if how == "run":
             command = [WHYOOM, "run", "--simulate", size, "--", *command]
         else:

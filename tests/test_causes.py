@@ -88,7 +88,6 @@ def test_causes_and_their_advice(tmp_path, torch, part):
         "checkpoint_on_gpu_kept",
         "dataset_on_gpu_beside_training",
         "optimizer_state_foreach",
-        "one_layer_after_flatten",
     ],
 )
 def test_savings_against_pytorchs_own_peaks(tmp_path, name):

@@ -261,10 +261,11 @@ def test_a_profiler_gets_cupti_and_the_hooks_go_on(tmp_path):
 
 NVIDIAS = next((CACHE / TORCHES[0]).glob("lib/python3*/site-packages/nvidia/cu13/lib"))
 REAL_LIBRARIES = """
-import ctypes, glob, sys
-runtime, cupti = (ctypes.CDLL(glob.glob(f"{sys.argv[1]}/{name}.so.13")[0]) for name in ("libcudart", "libcupti"))
+import ctypes, sys
+runtime, cupti = (ctypes.CDLL(f"{sys.argv[1]}/lib{name}.so.13") for name in ("cudart", "cupti"))
 word = ctypes.c_void_p()
-print(runtime.cudaMalloc(ctypes.byref(word), 64), runtime.cudaMallocAsync(ctypes.byref(word), 64, None))
+print(runtime.cudaMalloc(ctypes.byref(word), 64))
+print(runtime.cudaMallocAsync(ctypes.byref(word), 64, None))
 print(runtime.cudaGetLastError(), runtime.cudaMallocHost(ctypes.byref(word), 64))
 sys.exit(4)
 """

@@ -51,7 +51,7 @@ def check_request(job, marker, **expected):
     request = job.oom["request"]
     assert {key: request[key] for key in expected} == expected
     assert line_in(request, SCENARIOS) == line_of(SCENARIOS, marker)
-    failed = job.printed_report.split("\n\n")[1]
+    failed = job.printed_report.split("\n\n")[2]
     assert f"scenarios.py:{line_of(SCENARIOS, marker)}" in failed
     assert job.oom["outcome"] == "fatal"
     check_counters(job)
@@ -330,7 +330,7 @@ def test_pytorch_1_has_its_pool_line_and_oom(tmp_path, torch):
     ledger = job.oom["ledger"]
     assert sum(ledger[row] or 0 for row in ("tensors", "pool_unused", "outside_pool")) == job.facts
     assert (len(job.process["ooms"]), job.oom["request"]["bytes"]) == (1, 100 * MIB)
-    assert f"elementwise.py:{line_of(source, 'scale')}" in job.printed_report.split("\n\n")[1]
+    assert f"elementwise.py:{line_of(source, 'scale')}" in job.printed_report.split("\n\n")[2]
 
 
 ALLOCATORS = ["expandable_segments:True", "backend:cudaMallocAsync"]

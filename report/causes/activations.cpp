@@ -113,7 +113,7 @@ Verdict activations(const Case& seen) {
                               "torch.utils.checkpoint",
                               seen.is_at_least("Keras", 3, 9) ? "keras.remat" : "tf.recompute_grad",
                               "jax.checkpoint"));
-    advice.push_back({how, bytes, "at-most", std::nullopt, false});
+    advice.push_back({how, bytes, {}, std::nullopt, false});
   }
   if (wide > part_of(bytes, 0.8)) {
     advice.push_back({seen.spelled("Run it under torch.autocast",

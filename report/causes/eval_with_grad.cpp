@@ -34,7 +34,7 @@ Verdict eval_with_grad(const Case& seen) {
   return Finding{
       {{},
        fmt::format("Autograd keeps {}, for backward, though {}.", seen.amount(bytes), why),
-       {{"Run the evaluation under torch.no_grad()", bytes, "at-most", std::nullopt, false}},
+       {{"Run the evaluation under torch.no_grad()", bytes, {}, std::nullopt, false}},
        "model.eval() alone: it does not stop autograd."}};
 }
 

@@ -5,7 +5,7 @@ namespace whyoom::report::causes {
 
 Verdict fragmentation(const Case& seen) {
   if (seen.pool == nullptr || seen.request == 0 || seen.shortfall > 0 ||
-      !seen.is_share(seen.idle, 0.1) || memory_cap(seen))
+      !seen.is_share(seen.idle, 0.1) || memory_cap(seen) || workspace(seen))
     return std::nullopt;
   std::string fix;
   if (seen.is_pytorch()) {

@@ -86,7 +86,7 @@ Verdict piling_up(const Case& seen) {
   return leak(seen,
               fmt::format("All {} allocations that {} has made are still held: {}.",
                           own->second.count - 1, own->first, seen.amount(bytes)),
-              bytes, "at-most", false);
+              bytes, {}, false);
 }
 
 // Each round replaces one with a larger, as `cat` does.
@@ -109,7 +109,7 @@ Verdict being_replaced(const Case& seen) {
                             line_of(largest->origin), size_text(grown / (trend->rounds - 1)),
                             trend == &seen.oom.history.by_step ? "step" : "call of the model",
                             trend->began, seen.amount(largest->largest_bytes)),
-                largest->bytes + seen.request, "at-most", true);
+                largest->bytes + seen.request, {}, true);
   }
   return std::nullopt;
 }

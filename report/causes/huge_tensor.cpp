@@ -60,7 +60,10 @@ Verdict huge_tensor(const Case& seen) {
   } else if (is_square && shape.size() == 2) {
     advice.push_back({fmt::format("Check the shapes at {}: [{},1] with [{}] broadcasts to this",
                                   place, shape[0], shape[0]),
-                      seen.request, "at-most", std::nullopt, true});
+                      seen.request,
+                      {},
+                      std::nullopt,
+                      true});
   }
   const int64_t spare = std::max<int64_t>(seen.room - seen.live, 1);
   const int64_t chunks = std::max<int64_t>(2, seen.request / std::max<int64_t>(spare / 3, 1) + 1);

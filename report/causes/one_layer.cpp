@@ -88,7 +88,10 @@ Verdict one_layer(const Case& seen) {
     const std::string pool = seen.spelled("AdaptiveAvgPool2d", "GlobalAveragePooling2D", "a mean");
     cause.advice.push_back(
         {fmt::format("Make that layer smaller; if it follows a flatten, pool first with {}", pool),
-         owner.bytes, "at-most", std::nullopt, true});
+         owner.bytes,
+         {},
+         std::nullopt,
+         true});
     cause.useless = "A smaller batch: these are its weights.";
   } else if (key.empty()) {
     cause.advice.push_back(

@@ -45,7 +45,10 @@ Verdict stale_models(const Case& seen) {
        {{seen.spelled("Drop each finished model and its optimizer, or move it to the CPU",
                       "Drop each finished model and call keras.backend.clear_session()",
                       "Drop each finished model's arrays"),
-         bytes, "at-most", std::nullopt, false},
+         bytes,
+         {},
+         std::nullopt,
+         false},
         {"Run each trial in a process of its own"}},
        "empty_cache(): something still refers to them."}};
 }

@@ -9,6 +9,7 @@ Verdict weights(const Case& seen) {
   const int64_t own = seen.bytes_in_role("parameter");
   const int64_t gradients = std::min(own, seen.bytes_in_role("gradient"));
   if (!seen.is_share(own + gradients, is_loading ? 0.4 : 0.6)) return std::nullopt;
+  if (!seen.is_share_of_card(own + gradients, 0.1)) return std::nullopt;  // others left no room
 
   const int64_t wide = seen.bytes_of([](const Allocation& one) {
     return one.role == "parameter" && one.origin.dtype == "float32";

@@ -207,7 +207,7 @@ std::string besides(const Moment& moment) {
                                                              {"pinned on the host", moment.pinned}};
   Cells parts;
   for (const auto& [name, aside] : kinds) {
-    if (aside.bytes == 0) continue;
+    if (aside.bytes < 1 << 20) continue;
     parts.push_back(fmt::format("{} {}, most at {}.", size_text(aside.bytes), name,
                                 place_of(user_frame(*aside.allocations[0].origin.stack))));
   }

@@ -29,7 +29,7 @@ advice = ""
 
 
 def told(words):
-    """Whether the job is being run again. If so, the advice has to be the one that it can follow."""
+    """Whether the job is being run again. If so, the advice must be one that it can follow."""
     assert not advice or words in advice, advice
     return bool(advice)
 
@@ -287,10 +287,12 @@ def outlier_batch_of_images():
     )
 
 
-def kv_cache_generate():
+def kv_cache_decoding():
     model = gpt2(layers=12, width=512).eval()
-    prompt = tokens(128 if told("Halve") else 256, 8)
-    model.generate(prompt, max_new_tokens=90, min_new_tokens=90, do_sample=False, pad_token_id=1)
+    latest, cache = tokens(128 if told("Halve") else 256, 1), None
+    with torch.no_grad():  # as `generate` does, which never sees its stop on the simulator
+        for _ in range(90):
+            cache = model(latest, past_key_values=cache, use_cache=True).past_key_values
 
 
 def kv_cache_preallocated():
