@@ -30,6 +30,9 @@ foreach(name dw elf z lzma bz2 zstd)
 endforeach()
 target_link_libraries(elfutils INTERFACE ${CMAKE_DL_LIBS})
 
+add_library(zlib INTERFACE)
+target_link_libraries(zlib INTERFACE ${WHYOOM_LIB_z})
+
 # Only the simulator and the GPU check need NVIDIA's headers: CUDA 13's, with cuBLAS, cuDNN
 # and CUPTI.
 set(WHYOOM_CUDA_HEADERS "" CACHE STRING "Folders with the CUDA 13, cuBLAS, cuDNN and CUPTI headers")

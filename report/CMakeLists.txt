@@ -7,10 +7,11 @@ target_link_libraries(analyzer PUBLIC journal_reader logging nlohmann_json::nloh
                       ${CMAKE_DL_LIBS} PRIVATE elfutils)
 
 add_subdirectory(causes)
+add_subdirectory(explain)
 
 add_executable(whyoom_program main.cpp log.cpp commands/conclude.cpp commands/doctor.cpp
-               commands/job.cpp commands/job_environment.cpp commands/report.cpp commands/run.cpp
-               commands/watch.cpp)
+               commands/explain.cpp commands/job.cpp commands/job_environment.cpp
+               commands/report.cpp commands/run.cpp commands/watch.cpp)
 set_target_properties(whyoom_program PROPERTIES OUTPUT_NAME whyoom)
 target_compile_definitions(whyoom_program PRIVATE WHYOOM_VERSION="${PROJECT_VERSION}")
-target_link_libraries(whyoom_program PRIVATE analyzer CLI11::CLI11)
+target_link_libraries(whyoom_program PRIVATE explainer analyzer CLI11::CLI11)

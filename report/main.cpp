@@ -36,6 +36,15 @@ CLI::App* add_report(CLI::App& app, ReportOptions& options) {
   return report;
 }
 
+CLI::App* add_explain(CLI::App& app, ExplainOptions& options) {
+  CLI::App* explain = app.add_subcommand("explain", "Say what a job's log alone can tell");
+  explain->add_option("log", options.path, "A log or a notebook; - is standard input")->required();
+  explain->add_option("--format", options.format, "The default is text")
+      ->check(CLI::IsMember({"text", "json"}));
+  explain->footer("Example: whyoom explain slurm-4711.out");
+  return explain;
+}
+
 // Takes the job off the end of `whyoom run`'s arguments, and returns how many are left. CLI11 must
 // not see the job's: it would read one such as [1,2] as two.
 int split_off_job(int argc, char** argv, std::vector<std::string>& job) {
@@ -58,9 +67,11 @@ int dispatch(int argc, char** argv) {
   app.require_subcommand(0, 1);
   RunOptions run_options;
   ReportOptions report_options;
+  ExplainOptions explain_options;
   std::string watched;
   const CLI::App* run = add_run(app, run_options);
   const CLI::App* report = add_report(app, report_options);
+  const CLI::App* explain = add_explain(app, explain_options);
   const CLI::App* doctor =
       app.add_subcommand("doctor", "Say what would be recorded on this machine");
   CLI::App* watch = app.add_subcommand("watch")->group("");  // for the library alone
@@ -74,9 +85,10 @@ int dispatch(int argc, char** argv) {
   }
   if (*run) return run_command(run_options);
   if (*report) return report_command(report_options);
+  if (*explain) return explain_command(explain_options);
   if (*doctor) return doctor_command();
   if (*watch) return watch_command(watched);
-  log_error("give a command: run, report or doctor (see whyoom --help)");
+  log_error("give a command: run, report, explain or doctor (see whyoom --help)");
   return kUsageError;
 }
 

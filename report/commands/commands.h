@@ -21,6 +21,12 @@ struct ReportOptions {
 };
 int report_command(const ReportOptions& options);
 
+struct ExplainOptions {
+  std::string path;  // `-` is standard input
+  std::string format = "text";
+};
+int explain_command(const ExplainOptions& options);
+
 int doctor_command();
 
 // What the library starts beside a job. It prints the report when one is due.

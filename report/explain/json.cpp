@@ -1,0 +1,83 @@
+#include <nlohmann/json.hpp>
+
+#include "report/explain/explanation.h"
+#include "report/explain/names.h"
+
+namespace whyoom::report::explain {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+// In the order of Verdict.
+constexpr std::string_view kVerdicts[] = {"gpu-memory", "host-memory", "not-memory", "undecided",
+                                          "no-failure"};
+
+template <typename T>
+Json or_null(const std::optional<T>& value) {
+  return value ? Json(*value) : Json(nullptr);
+}
+
+Json failure_json(const Event& event) {
+  const Request request = request_of(event);
+  const Origin& origin = request.origin;
+  Json stack = Json::array();
+  for (const StackFrame& frame : *origin.stack) {
+    stack.push_back({{"function", or_null(frame.function)},
+                     {"file", or_null(frame.file)},
+                     {"line", or_null(frame.line)}});
+  }
+  Json ranks = Json::array();
+  for (const Seat& seat : event.seats) ranks.push_back(seat.rank);
+  return {{"bytes", or_null(request.bytes)},
+          {"approximate", request.is_approximate},
+          {"device", event.kind == Kind::kOnHost ? Json("host") : or_null(event.gpu)},
+          {"ranks", std::move(ranks)},
+          {"node", or_null(request.node)},
+          {"shape", or_null(origin.shape)},
+          {"dtype", or_null(origin.dtype)},
+          {"model", or_null(origin.model)},
+          {"layer", or_null(origin.layer)},
+          {"op", or_null(origin.op)},
+          {"library", or_null(origin.library)},
+          {"phase", or_null(request.phase)},
+          {"stack", std::move(stack)}};
+}
+
+Json ledger_json(const Ledger& ledger) {
+  return {{"capacity", or_null(ledger.capacity)},
+          {"free", or_null(ledger.free)},
+          {"tensors", or_null(ledger.tensors)},
+          {"pool_unused", or_null(ledger.pool_unused)},
+          {"outside_pool", or_null(ledger.outside_pool)},
+          {"context", or_null(ledger.context)},
+          {"other_processes", or_null(ledger.other_processes)},
+          {"unexplained", or_null(ledger.unexplained)},
+          {"limit", or_null(ledger.limit)}};
+}
+
+Json cause_json(const LikelyCause& cause) {
+  return {{"id", cause.id},
+          {"bytes", or_null(cause.at_most)},
+          {"bound", cause.at_most ? Json("at-most") : Json(nullptr)},
+          {"advice", cause.advice},
+          {"evidence", cause.evidence}};
+}
+
+}  // namespace
+
+std::string render_json(const Explanation& explanation) {
+  // The ledger's mark stands beside it, so that every field in it is a size.
+  Json out{{"schema", 1},
+           {"verdict", kVerdicts[static_cast<size_t>(explanation.verdict)]},
+           {"failures", Json::array()},
+           {"more_failures", explanation.findings.has_unlisted_failures},
+           {"ledger", ledger_json(explanation.card.ledger)},
+           {"ledger_approximate", explanation.card.is_approximate},
+           {"causes", Json::array()},
+           {"unknown", explanation.unknown}};
+  for (const Event& failure : explanation.failures) out["failures"].push_back(failure_json(failure));
+  for (const LikelyCause& cause : explanation.causes) out["causes"].push_back(cause_json(cause));
+  return out.dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) + "\n";
+}
+
+}  // namespace whyoom::report::explain

@@ -1,0 +1,95 @@
+// The messages that `whyoom explain` knows.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+namespace whyoom::report::explain {
+
+enum class Kind : uint8_t {
+  // Failed allocations.
+  kInPool,
+  kOutsidePool,
+  kScratch,  // harmless, unless the operation then found no algorithm
+  kOnHost,
+  // Other events.
+  kHostKill,
+  kSharedMemory,
+  kRefusal,    // to start, with nothing allocated yet
+  kLookAlike,  // may or may not be memory
+  kFault,
+  kKill,
+  kStopped,  // by the scheduler, for a reason other than memory
+  kException,
+  kRetried,  // the driver refused, and the pool asks for less
+  kWarning,
+  // No event of its own.
+  kDetail,  // of the writer's latest failure
+  kFact,    // about the whole job
+  kSetting,
+  kTraceback,
+  kDefinition,  // a traceback of where a graph's node was made
+  kFrame,
+  kInFrame,
+  kLabel,
+  kIgnored,
+};
+
+constexpr bool is_allocation(Kind kind) { return kind <= Kind::kOnHost; }
+
+// TensorFlow and JAX share XLA and its allocator.
+enum class Source : uint8_t {
+  kAny,
+  kPyTorch,
+  kTensorFlow,
+  kXla,
+  kVllm,
+  kNccl,
+  kCublas,
+  kCudnn,
+  kSlurm,
+  kLsf,
+  kKernel,
+};
+
+// What the log shows about how the job was set up. Advice depends on these.
+enum class Setting : uint8_t {
+  kNone,
+  kExpandableSegments,
+  kNoExpandableSegments,
+  kMaxSplitSize,
+  kHasMaxSplitSize,  // a PyTorch that has the option
+  kAsyncAllocator,
+  kMemoryGrowth,
+  kNcclDebug,
+  kLaunchBlocking,
+  kJax,
+  kCount,
+};
+
+// What must hold around words that are too common to trust alone.
+enum class Guard : uint8_t {
+  kNone,
+  kAfterColon,
+  kWholeWord,
+  kShellNotice,
+  kEndsExceptionName,
+};
+
+struct Message {
+  Kind kind;
+  Source source;
+  std::string_view wording;  // see Pattern
+  int64_t default_unit = 0;
+  Guard guard = Guard::kNone;
+  Setting setting = Setting::kNone;
+};
+
+// Where several match at one place, the first wins.
+std::span<const Message> known_messages();
+
+// `before` ends where the message starts, and `after` starts where it ends.
+bool fits_context(const Message& message, std::string_view before, std::string_view after);
+
+}  // namespace whyoom::report::explain

@@ -1,0 +1,210 @@
+// The explanation for a terminal, laid out like the report.
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "report/explain/characters.h"
+#include "report/explain/explanation.h"
+#include "report/explain/names.h"
+#include "report/formats/phrases.h"
+#include "report/terminal.h"
+#include "report/user_line.h"
+
+namespace whyoom::report::explain {
+namespace {
+
+constexpr size_t kCauses = 3;
+constexpr size_t kLaterFailures = 3;
+constexpr size_t kNamed = 4;
+constexpr size_t kChunkRows = 3;
+
+using Parts = std::vector<std::string>;
+
+std::string gpu_headline(const Event& event, const Card& card) {
+  if (event.kind == Kind::kRefusal) return "vLLM refused to start for lack of GPU memory";
+  const Text phase = request_of(event).phase;
+  const Bytes capacity = card.ledger.capacity;
+  return fmt::format("{}{} ran out of memory{}",
+                     event.gpu ? fmt::format("GPU {}", *event.gpu) : "the GPU",
+                     capacity ? fmt::format(" ({}{})", card.is_only_the_pool ? "pool of " : "",
+                                            size_text(*capacity))
+                              : "",
+                     phase ? " in " + *phase : "");
+}
+
+std::string headline(const Explanation& explanation, const Event& decisive) {
+  switch (explanation.verdict) {
+    case Verdict::kGpuMemory:
+      return gpu_headline(decisive, explanation.card);
+    case Verdict::kHostMemory:
+      return "the host ran out of memory, not the GPU";
+    case Verdict::kNotMemory:
+      return "the job failed, but not for lack of memory";
+    default:
+      return "the job failed, and the log does not say whether memory ran out";
+  }
+}
+
+std::string lines(std::string_view label, const Parts& sentences) {
+  std::string out;
+  for (const std::string& sentence : sentences) out += paragraph(out.empty() ? label : "", sentence);
+  return out;
+}
+
+std::string causes(const Explanation& explanation) {
+  Parts evidence;
+  Parts advice;
+  for (const LikelyCause& cause : explanation.causes) {
+    if (evidence.size() == kCauses) break;
+    evidence.push_back(cause.evidence);
+    advice.push_back(cause.advice);
+  }
+  const Ledger& ledger = explanation.card.ledger;
+  if (evidence.empty() && explanation.verdict == Verdict::kGpuMemory) {
+    evidence.push_back(ledger.tensors
+                           ? fmt::format("None identified. Live tensors hold {}, and the log does "
+                                         "not say what they are.",
+                                         size_text(*ledger.tensors))
+                           : "None identified. The log does not say what held the card.");
+    advice.emplace_back(
+        "Record the next run, as below. A smaller batch helps if activations fill the card, but not "
+        "if weights, a leak or another process do.");
+  }
+  if (!explanation.to_decide.empty()) advice.push_back(explanation.to_decide);
+  return lines("CAUSE", evidence) + lines("TRY", advice) + lines("WON'T HELP", explanation.futile);
+}
+
+std::string ranks_text(const std::vector<Seat>& seats) {
+  Parts ranks;
+  for (size_t i = 0; i < std::min(seats.size(), kNamed); ++i) {
+    ranks.push_back(std::to_string(seats[i].rank));
+  }
+  return fmt::format("rank{} {}{}", seats.size() > 1 ? "s" : "", fmt::join(ranks, ", "),
+                     seats.size() > kNamed ? " and more" : "");
+}
+
+Parts event_parts(const Event& event) {
+  Parts parts = request_parts(request_of(event), Moment());
+  if (!is_allocation(event.kind) || (!event.request && !event.shape)) {
+    parts[0] = "\"" + event.quote + "\"";
+  }
+  if (event.kind == Kind::kOnHost) parts.emplace_back("in host memory");
+  if (!event.seats.empty()) parts.push_back(ranks_text(event.seats));
+  return parts;
+}
+
+std::string failures(const Explanation& explanation, const Event& decisive) {
+  const std::vector<Event>& all = explanation.failures;
+  const bool is_listed = is_allocation(decisive.kind);
+  std::string out = paragraph(is_listed ? "FAILED" : "LOGGED", event_parts(decisive), "  ");
+  const size_t first = is_listed ? 1 : 0;
+  const size_t end = std::min(all.size(), first + kLaterFailures);
+  for (size_t i = first; i < end; ++i) {
+    out += paragraph(i > first ? "" : is_listed ? "THEN" : "ALSO", event_parts(all[i]), "  ");
+  }
+  if (all.size() > end) {
+    out += paragraph("", fmt::format("and {}{} more",
+                                     explanation.findings.has_unlisted_failures ? "over " : "",
+                                     all.size() - end));
+  }
+  if (const std::optional<PeakBuffer>& buffer = decisive.peak_buffer) {
+    Parts parts{"XLA's largest value:", size_text(buffer->size.value)};
+    if (buffer->shape) parts.push_back("shape" + shape_text(*buffer->shape) + " " + buffer->dtype);
+    if (!buffer->node.empty()) parts.push_back(buffer->node);
+    if (buffer->frame) parts.push_back(place_of(&*buffer->frame));
+    out += paragraph("NEEDED FOR", parts, "  ");
+  }
+  return out;
+}
+
+std::string chunks(const Snapshot& snapshot) {
+  Parts parts;
+  for (const auto& [each, count] : snapshot.chunks) {
+    if (parts.size() == kChunkRows) break;
+    parts.push_back(fmt::format("{}{} x {}", parts.empty() ? "" : "+ ", count, size_text(each)));
+  }
+  return parts.empty() ? "" : paragraph("HELD BY", parts, " ");
+}
+
+std::string pids_text(const std::vector<ListedProcess>& processes) {
+  Parts pids;
+  for (size_t i = 0; i < std::min(processes.size(), kNamed); ++i) {
+    pids.push_back(std::to_string(processes[i].pid));
+  }
+  return fmt::format(" (pid {}{})", fmt::join(pids, ", "), processes.size() > kNamed ? ", ..." : "");
+}
+
+std::string card_text(const Card& card, const Event& event) {
+  const Ledger& ledger = card.ledger;
+  if (!ledger.tensors && !ledger.free) return {};
+  const std::tuple<std::string_view, Bytes, std::string> rows[] = {
+      {"tensors", ledger.tensors, ""},
+      {"idle pool", ledger.pool_unused, ""},
+      {"context and libraries", ledger.outside_pool, ""},
+      {"other processes", ledger.other_processes, pids_text(card.neighbours)},
+      {ledger.free ? "unexplained" : "free or unexplained", ledger.unexplained, ""},
+      {"free", ledger.free, ""}};
+  Parts parts;
+  for (const auto& [name, bytes, detail] : rows) {
+    if (!bytes || (*bytes == 0 && name != "free")) continue;
+    parts.push_back(
+        fmt::format("{}{} {}{}", parts.empty() ? "" : "+ ", name, size_text(*bytes), detail));
+  }
+  parts.push_back(ledger.capacity ? "= " + size_text(*ledger.capacity) : "(capacity unknown)");
+  std::string out = paragraph(card.is_only_the_pool ? "POOL" : "CARD", parts, " ");
+
+  Parts notes;
+  const int64_t outside = card.outside().value_or(0);
+  if (ledger.capacity && outside > *ledger.capacity / 200) {
+    notes.push_back(fmt::format("{} is outside {}.", size_text(outside),
+                                event.message->source == Source::kPyTorch ? "PyTorch" : "the pool"));
+  }
+  if (ledger.capacity && card.pool() > ledger.capacity) {
+    notes.emplace_back("The pool is larger than the card, so part of it is in host memory.");
+  }
+  if (ledger.limit && !card.is_only_the_pool) {
+    notes.push_back(fmt::format("The pool's limit is {}.", size_text(*ledger.limit)));
+  }
+  if (card.is_approximate) notes.emplace_back("The log's figures are rounded.");
+  return notes.empty() ? out : out + paragraph("", notes, " ");
+}
+
+// A path that is too long for a line is left out: shortened, it would be of no use.
+std::string next_time(const std::string& library) {
+  const std::string preload = printable("or LD_PRELOAD=" + shell_quoted(library) + " COMMAND");
+  const std::string line = paragraph("", Parts{preload}, "");
+  return paragraph("NEXT TIME", "whyoom run -- COMMAND") + (contains(line, preload) ? line : "");
+}
+
+std::string all_clear(const Findings& findings) {
+  std::string out = "whyoom: no failure was found in this log\n\n";
+  if (findings.first(Kind::kWarning) != nullptr || findings.first(Kind::kRetried) != nullptr ||
+      findings.first(Kind::kScratch) != nullptr) {
+    out += paragraph("WARNINGS",
+                     "Memory was short at times, but the framework retries or does without after "
+                     "the requests that were refused.");
+  }
+  return out + paragraph("UNKNOWN",
+                         "A job that is killed may print nothing. If this one died, explain its "
+                         "standard error, the scheduler's output or dmesg.");
+}
+
+}  // namespace
+
+std::string render_text(const Explanation& explanation, const std::string& library) {
+  if (!explanation.decisive) return all_clear(explanation.findings) + next_time(library);
+  const Event& decisive = *explanation.decisive;
+  std::string out = fmt::format("whyoom: {}\n\n{}\n{}\n", headline(explanation, decisive),
+                                causes(explanation), failures(explanation, decisive));
+  if (const std::string state = chunks(decisive.snapshot) + card_text(explanation.card, decisive);
+      !state.empty()) {
+    out += state + "\n";
+  }
+  if (!explanation.unknown.empty()) {
+    out += paragraph("UNKNOWN",
+                     fmt::format("The log cannot tell {}.", fmt::join(explanation.unknown, "; ")));
+  }
+  return out + next_time(library);
+}
+
+}  // namespace whyoom::report::explain
