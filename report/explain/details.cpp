@@ -28,10 +28,12 @@ PeakBuffer peak_buffer(const Match& match, const Figure& size) {
   buffer.size = size;
   buffer.dtype = dtype_name(match.captures.text(Field::kDtype));
   if (!buffer.dtype.empty()) buffer.shape = parse_shape(match.captures.text(Field::kShape));
-  buffer.node = attribute(match.text, "op_name=");
-  const std::string_view digits = attribute(match.text, "source_line=");
+  std::string text(match.text);
+  std::erase(text, '\n');
+  buffer.node = attribute(text, "op_name=");
+  const std::string_view digits = attribute(text, "source_line=");
   if (int line = 0; std::from_chars(digits.begin(), digits.end(), line).ec == std::errc()) {
-    buffer.frame = {{}, std::string(attribute(match.text, "source_file=")), line, {}, true};
+    buffer.frame = {{}, std::string(attribute(text, "source_file=")), line, {}, true};
   }
   return buffer;
 }
@@ -106,6 +108,9 @@ void add_figure(const Match& match, const Capture& capture, Event& event) {
       break;
     case Field::kBuffer:
       if (!event.peak_buffer) event.peak_buffer = peak_buffer(match, figure);
+      break;
+    case Field::kInputs:
+      if (!event.inputs) event.inputs = figure.value;
       break;
     case Field::kTemporaries:
       if (!event.temporaries) event.temporaries = figure.value;

@@ -92,6 +92,7 @@ struct Event {
   bool stack_is_definition = false;
 
   Snapshot snapshot;
+  Bytes inputs;
   Bytes temporaries;
   std::optional<PeakBuffer> peak_buffer;
 };

@@ -58,6 +58,14 @@ struct Evidence {
     return framework == Framework::kPyTorch && ledger.limit && ledger.free && ledger.tensors &&
            *ledger.free >= wanted && card.pool().value_or(*ledger.tensors) + wanted > *ledger.limit;
   }
+  // XLA asks once for all the temporaries of a program.
+  bool is_for_a_program() const {
+    const std::string op = request.origin.op.value_or("");
+    return framework == Framework::kJax ||
+           (framework == Framework::kTensorFlow && !event.shape &&
+            (op.empty() || op.starts_with("__inference") || contains(op, "PartitionedCall") ||
+             contains(op, "Xla") || event.peak_buffer));
+  }
   bool in_checkpoint() const { return passes_through(event, "torch/serialization.py", ""); }
   bool in_building_model() const {
     return passes_through(event, "nn/modules/module.py", "_apply") ||
@@ -290,15 +298,17 @@ Found optimizer_state(const Evidence& seen) {
 }
 
 Found huge_tensor(const Evidence& seen) {
-  // XLA asks once for all the temporaries of a program.
-  const bool is_xla = seen.framework == Framework::kJax ||
-                      (seen.framework == Framework::kTensorFlow && !seen.event.shape);
-  const std::optional<PeakBuffer>& buffer = seen.event.peak_buffer;
-  const int64_t bytes = !is_xla ? seen.wanted : buffer ? buffer->size.value : 0;
-  const bool is_most = seen.usable > 0 ? seen.is_usable_share(bytes, 50)
-                                       : bytes >= kLargerThanAnyCard;
-  if (!is_most || seen.event.kind != Kind::kInPool || seen.in_building_model() ||
-      seen.in_optimizer() || seen.in_checkpoint() || dataset_on_gpu(seen)) {
+  constexpr int64_t kTimesItsInputs = 16;
+  const Event& event = seen.event;
+  const int64_t bytes = !seen.is_for_a_program() ? seen.wanted
+                        : event.peak_buffer      ? event.peak_buffer->size.value
+                                                 : 0;
+  const bool dwarfs_inputs = event.inputs && bytes >= kTimesItsInputs * *event.inputs &&
+                             bytes >= kOrdinaryContext && bytes >= seen.wanted / 4;
+  const bool is_huge = seen.usable > 0 ? seen.is_usable_share(bytes, dwarfs_inputs ? 20 : 50)
+                                       : dwarfs_inputs || bytes >= kLargerThanAnyCard;
+  if (!is_huge || event.kind != Kind::kInPool || seen.in_building_model() || seen.in_optimizer() ||
+      seen.in_checkpoint() || dataset_on_gpu(seen)) {
     return {};
   }
   return {{"huge-tensor",
@@ -341,12 +351,16 @@ Found fragmentation(const Evidence& seen) {
       seen.findings.first(Kind::kRetried) == nullptr && !seen.ledger.free) {
     idle = *seen.ledger.limit - *seen.ledger.tensors;
   }
+  // Where the idle part is a difference of rounded figures, it must fit beyond their doubt.
+  const Figures& figures = seen.event.snapshot.figures;
+  const int64_t rounding =
+      figures[Field::kIdle] ? 0 : figures[Field::kTensors].value_or(Figure()).slack;
   if (!idle || seen.wanted == 0 || seen.is_capped() || !seen.is_usable_share(*idle, 10) ||
-      *idle + seen.ledger.free.value_or(0) < seen.wanted) {
+      *idle + seen.ledger.free.value_or(0) < seen.wanted + rounding) {
     return {};
   }
   return {{"fragmentation",
-           fmt::format("{}, is idle in the pool, but in pieces smaller than the request.",
+           fmt::format("{}, is reserved and idle, but in pieces smaller than the request.",
                        seen.share(*idle)),
            fragmentation_advice(seen), idle}};
 }
@@ -376,12 +390,28 @@ Found activations(const Evidence& seen) {
            bytes}};
 }
 
+// The request is XLA's one buffer for a program's temporaries, and no single value dominates it.
+Found temporaries(const Evidence& seen) {
+  const Event& event = seen.event;
+  if (!event.temporaries || !event.peak_buffer || huge_tensor(seen) ||
+      std::abs(*event.temporaries - seen.wanted) > seen.wanted / 50 ||
+      !seen.is_usable_share(seen.wanted, 40)) {
+    return {};
+  }
+  return {{"activations",
+           fmt::format("The compiled function's intermediate values need {}.",
+                       seen.share(seen.wanted)),
+           fmt::format("Use a smaller batch, or recompute activations with {}.",
+                       seen.framework == Framework::kJax ? "jax.checkpoint" : "tf.recompute_grad"),
+           seen.wanted}};
+}
+
 // Who else holds the card, then caps, then the one request, then the largest use.
 constexpr Found (*kRules[])(const Evidence&) = {
     wrong_device,      two_frameworks, other_process,   pool_could_not_grow, memory_cap,
     pool_cap,          workspace,      outside_pool,    kv_cache,            dataset_on_gpu,
     checkpoint_on_gpu, huge_tensor,    fragmentation,   weights,             optimizer_state,
-    activations};
+    activations, temporaries};
 
 }  // namespace
 
@@ -392,7 +422,7 @@ void add_gpu_causes(const Event& decisive, Explanation& explanation) {
   }
   if (const Bytes idle = seen.ledger.pool_unused; idle && seen.shortfall() > 0) {
     explanation.futile.push_back(fmt::format(
-        "{}: the {} idle in the pool would not make room.",
+        "{}: the pool has {} idle, too little to make room.",
         seen.framework == Framework::kPyTorch ? "empty_cache() or allocator settings"
                                               : "Another allocator",
         size_text(*idle)));

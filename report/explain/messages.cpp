@@ -20,7 +20,7 @@ constexpr Message shows(Setting setting, std::string_view wording) {
 }
 
 // `<...>` skips text, and `<..>` a few words. Scanning resumes after a match, so a row that runs
-// over another's words hides them.
+// over another's words hides them, and a row whose anchor ends sooner is tried sooner.
 constexpr Message kMessages[] = {
     // PyTorch's pool.
     {kFault, kPyTorch, "CUDA out of memory|. Tried to allocate more than 1EB memory"},
@@ -82,13 +82,13 @@ constexpr Message kMessages[] = {
 
     // TensorFlow's exceptions.
     {kInPool, kTensorFlow,
-     "OOM when allocating tensor with shape[<shape>] and type <dtype> on /<...> by allocator "
+     "OOM when allocating tensor with shape[<shape>] and type <dtype> on<...>by allocator "
      "<allocator>"},
     {kInPool, kTensorFlow, "OOM when allocating tensor with shape[<shape>] and type <dtype>"},
     {kInPool, kTensorFlow, "OOM when allocating tensor with shape[<shape>]"},
     {kInPool, kTensorFlow, "OOM when allocating tensor of shape [<shape>] and type <dtype>"},
     {kInPool, kTensorFlow, "OOM when allocating tensor of shape [<shape>]"},
-    {kInPool, kTensorFlow, "OOM when allocating tensor| with shape<..>and type <dtype>"},
+    {kInPool, kTensorFlow, "OOM when allocating tensor with shape["},
     {kInPool, kXla, "failed to allocate| memory [Op:<op>]"},
     {kInPool, kXla, "failed to allocate| memory [[{{node <node>}}"},
     {kInPool, kXla, "failed to allocate| memory [[node <node>"},
@@ -108,9 +108,10 @@ constexpr Message kMessages[] = {
     {kScratch, kCudnn, "Profiling failure on<...>Out of memory while trying to allocate <request>"},
     {kInPool, kXla, "Out of memory while trying to allocate <request>"},
     {kInPool, kXla, "Failed to allocate request for <..>(<request>) on device ordinal <gpu>"},
+    {kDetail, kXla, "parameter allocation: <inputs>"},
     {kDetail, kXla, "preallocated temp allocation: <temporaries>"},
-    {kDetail, kXla, "Buffer 1: Size: <buffer> Operator:<...>Shape: <dtype>[<shape>]"},
-    {kDetail, kXla, "Buffer 1: Size: <buffer>"},
+    {kDetail, kXla, "Buffer 1:<...>Size: <buffer><...>hape: <dtype>[<shape>]"},  // or Subshape
+    {kDetail, kXla, "Buffer 1:<...>Size: <buffer>"},
     {kOutsidePool, kAny, "Out of memory allocating <request> (allocated so far"},  // CuPy
     {kOnHost, kXla, "Out of memory allocating <request>"},
 

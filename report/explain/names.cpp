@@ -45,12 +45,14 @@ bool is_optimizer(std::string_view part) {
 
 // A node is its name scope and then its op. Gradients repeat the scope inside one of their own.
 void describe_node(std::string_view node, Request& request) {
+  node = node.substr(0, node.find('['));  // JAX adds the op's parameters
+  if (node.empty()) return;
   std::vector<std::string_view> parts;
   for (size_t at = 0, end = 0; at < node.size(); at = end + 1) {
     end = std::min(node.find('/', at), node.size());
     parts.push_back(node.substr(at, end - at));
   }
-  const std::string_view op = without_number(parts.back().substr(0, parts.back().find('[')));
+  const std::string_view op = without_number(parts.back());
   if (!request.origin.op || request.origin.op->starts_with("__inference")) request.origin.op = op;
   parts.pop_back();
   if (parts.empty()) return;

@@ -11,7 +11,7 @@ namespace {
 // In the order of Field.
 constexpr std::string_view kPlaceholders[] = {
     "<request>", "<rounded>", "<capacity>", "<free>", "<tensors>", "<in use>", "<reserved>",
-    "<idle>", "<limit>", "<own>", "<process>", "<chunk>", "<region>", "<buffer>", "<temporaries>",
+    "<idle>", "<limit>", "<own>", "<process>", "<chunk>", "<region>", "<buffer>", "<inputs>", "<temporaries>",
     "<pool>", "<free at start>", "<host used>", "<host limit>", "<cache needed>",
     "<cache available>", "<count>", "<gpu>", "<pid>", "<line>", "<rank>", "<tokens wanted>",
     "<tokens possible>", "<shape>", "<dtype>", "<node>", "<op>", "<allocator>", "<file>",
@@ -25,6 +25,7 @@ constexpr std::pair<std::string_view, int> kUnits[] = {
 constexpr std::pair<char, int> kUnitLetters[] = {{'B', 0}, {'K', 10}, {'M', 20}, {'G', 30}};
 
 constexpr size_t kLongestText = 400;
+constexpr size_t kLongestSkip = 900;
 constexpr size_t kFewWordsLength = 48;
 constexpr size_t kLongestNumber = 32;
 
@@ -126,16 +127,33 @@ std::optional<std::string_view> take_until(std::string_view& text, std::string_v
   return std::nullopt;
 }
 
-// A name may be missing, so one on the next line counts only if it is alone there.
+size_t reach_of(Field field) {
+  if (field == Field::kFewWords || field == Field::kDtype) return kFewWordsLength;
+  return field == Field::kAnything ? kLongestSkip : kLongestText;
+}
+
+size_t name_length(std::string_view text) {
+  return leading(text.substr(0, kLongestText),
+                 [](char c) { return is_in_word(c) || is_name_punctuation(c); });
+}
+
+// A name may be missing, so the next line adds to it only if that line holds nothing else, and is
+// not a statement that a traceback quotes.
 std::string_view take_name(std::string_view& text) {
-  std::string_view rest = text.substr(leading(text, [](char c) { return c == ' '; }));
-  const bool on_next_line = rest.starts_with('\n');
-  if (on_next_line) rest.remove_prefix(1);
-  const size_t length = leading(rest.substr(0, kLongestText),
-                                [](char c) { return is_in_word(c) || is_name_punctuation(c); });
-  if (on_next_line && !rest.substr(length).starts_with('\n')) return {};
-  text = rest.substr(length);
-  return rest.substr(0, length);
+  const auto is_space = [](char c) { return c == ' '; };
+  text.remove_prefix(leading(text, is_space));
+  size_t length = name_length(text);
+  if (text.substr(length).starts_with('\n')) {
+    const size_t start = length + 1 + (length == 0 ? leading(text.substr(1), is_space) : 0);
+    const std::string_view more = text.substr(start, name_length(text.substr(start)));
+    const bool is_alone = !more.empty() && text.substr(start + more.size()).starts_with('\n');
+    if (is_alone && more != "raise" && (length == 0 || is_lower(more[0]) || more[0] == '_')) {
+      length = start + more.size();
+    }
+  }
+  const std::string_view name = text.substr(0, length);
+  text.remove_prefix(length);
+  return name;
 }
 
 }  // namespace
@@ -190,8 +208,7 @@ std::optional<size_t> Pattern::match(std::string_view text, Captures& captures) 
     } else if (literal.empty()) {
       captures.add({*field, {}, take_name(text)});
     } else {
-      const auto taken =
-          take_until(text, literal, *field == Field::kFewWords ? kFewWordsLength : kLongestText);
+      const auto taken = take_until(text, literal, reach_of(*field));
       if (!taken) return std::nullopt;
       if (*field < Field::kAnything) captures.add({*field, {}, *taken});
     }

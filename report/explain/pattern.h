@@ -26,6 +26,7 @@ enum class Field : uint8_t {
   kChunk,
   kRegion,
   kBuffer,
+  kInputs,  // of a program that XLA compiled
   kTemporaries,
   kPool,  // as announced at start-up
   kFreeAtStart,

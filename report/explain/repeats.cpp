@@ -79,6 +79,7 @@ void merge(Event& first, Event later) {
     if (later.gpu) first.gpu = later.gpu;
   }
   if (!first.gpu) first.gpu = later.gpu;
+  if (!first.inputs) first.inputs = later.inputs;
   if (!first.temporaries) first.temporaries = later.temporaries;
   if (!first.peak_buffer) first.peak_buffer = std::move(later.peak_buffer);
   first.was_raised = first.was_raised || later.was_raised;

@@ -120,7 +120,8 @@ std::string failures(const Explanation& explanation, const Event& decisive) {
 std::string chunks(const Snapshot& snapshot) {
   Parts parts;
   for (const auto& [each, count] : snapshot.chunks) {
-    if (parts.size() == kChunkRows) break;
+    const int64_t tensors = snapshot.figures.value(Field::kInUse).value_or(0);
+    if (parts.size() == kChunkRows || each * count < tensors / 100) break;
     parts.push_back(fmt::format("{}{} x {}", parts.empty() ? "" : "+ ", count, size_text(each)));
   }
   return parts.empty() ? "" : paragraph("HELD BY", parts, " ");
