@@ -72,7 +72,9 @@ def old_torch_oom(figures):
 
 
 def traceback(*frames):
-    lines = (f'  File "{file}", line {line}, in {name}\n    work()\n' for file, line, name in frames)
+    lines = (
+        f'  File "{file}", line {line}, in {name}\n    work()\n' for file, line, name in frames
+    )
     return "Traceback (most recent call last):\n" + "".join(lines)
 
 
@@ -179,7 +181,9 @@ def test_the_text_says_what_is_outside_and_what_to_do_next_time():
 
 SLURM = "slurmstepd: error: Detected 1 oom_kill event in StepId=7.0. Some tasks were OOM Killed.\n"
 ASSERT = "RuntimeError: CUDA error: device-side assert triggered\n"
-CUBLAS = "RuntimeError: CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`\n"
+CUBLAS = (
+    "RuntimeError: CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`\n"
+)
 CUDNN = "E cuda_dnn.cc:329] Could not create cudnn handle: CUDNN_STATUS_INTERNAL_ERROR\n"
 RETRY = "failed to allocate 3.50G (3758096384 bytes) from device: CUDA_ERROR_OUT_OF_MEMORY: out\n"
 TORCH = "/opt/venv/lib/python3.12/site-packages/torch"
@@ -235,6 +239,10 @@ MESSAGES = [
     ("DataLoader worker (pid 5) is killed by signal: Killed. ", "undecided", [], []),
     (traceback(("a.py", 3, "f")) + "ConnectionResetError: by peer", "undecided", [], []),
     (traceback(("a.py", 3, "f")) + "KeyError: 'label'", "not-memory", ["not-oom"], []),
+    ("Segmentation fault (core dumped)\n", "undecided", [], []),
+    ("srun: error: n1: task 0: Exited with exit code 137\n", "undecided", [], []),
+    ("could not allocate pinned host memory of size: 4096\n" + torch_oom(),
+     "gpu-memory", [], [GIB]),
     (ASSERT + CUBLAS, "not-memory", ["not-oom"], []),
     ("F gpu_util.cc:293] GPU->CPU Memcpy failed", "not-memory", ["not-oom"], []),
     ("OutOfMemoryError: CUDA out of memory. Tried to allocate more than 1EB memory.",

@@ -19,8 +19,9 @@ int explain_command(const ExplainOptions& options) {
     throw UserError("cannot read all of " + name + ": " + scan.damage);
   }
   if (!explanation.decisive && scan.looks_binary) {
-    throw UserError(name + " is not text. Unpack any archive other than gzip first; for a "
-                           "recording, use whyoom report");
+    throw UserError(name +
+                    " is not text. Unpack any archive other than gzip first; for a "
+                    "recording, use whyoom report");
   }
   if (!scan.damage.empty()) log_warning("only the start of " + name + " was read: " + scan.damage);
 

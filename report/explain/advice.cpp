@@ -67,8 +67,8 @@ std::string fault_advice(const Event& event, const Findings& findings) {
 }
 
 LikelyCause other_cause(const Event& event, const Explanation& explanation) {
-  std::string evidence = event.kind == Kind::kStopped ? "The scheduler stopped the job: "
-                                                      : "The first error is ";
+  std::string evidence =
+      event.kind == Kind::kStopped ? "The scheduler stopped the job: " : "The first error is ";
   evidence += quoted(event) + ".";
   if (const Bytes free = explanation.card.ledger.free) {
     evidence += " The card had " + size_text(*free) + " free.";
@@ -82,19 +82,22 @@ LikelyCause other_cause(const Event& event, const Explanation& explanation) {
 
 void leave_open(const Event& event, Explanation& out) {
   if (event.kind == Kind::kKill) {
-    out.unknown = {"who sent SIGKILL. Most often the host ran out of memory, but a time limit or a "
-                   "person can send it too"};
+    out.unknown = {
+        "who sent SIGKILL. Most often the host ran out of memory, but a time limit or a "
+        "person can send it too"};
     out.to_decide =
         "Look for an OOM kill in dmesg -T, or in sacct -j JOB -o State,MaxRSS,ReqMem under Slurm.";
-  } else if (event.kind == Kind::kException) {
+  } else if (event.kind == Kind::kException || event.kind == Kind::kCrash) {
     out.unknown = {"what went wrong first"};
     out.to_decide = "Explain the whole log, with those of the other ranks and the scheduler.";
   } else {
-    out.unknown = {"how much of the card was free. A full card gives this error, and so do a bad "
-                   "index and libraries that do not match"};
-    out.to_decide = event.message->source == Source::kNccl && !out.findings.shows(Setting::kNcclDebug)
-                        ? "Rerun with NCCL_DEBUG=INFO, which prints the error behind this one."
-                        : "Watch nvidia-smi while it fails: with 1 GiB free, it is not memory.";
+    out.unknown = {
+        "how much of the card was free. A full card gives this error, and so do a bad "
+        "index and libraries that do not match"};
+    out.to_decide =
+        event.message->source == Source::kNccl && !out.findings.shows(Setting::kNcclDebug)
+            ? "Rerun with NCCL_DEBUG=INFO, which prints the error behind this one."
+            : "Watch nvidia-smi while it fails: with 1 GiB free, it is not memory.";
   }
 }
 

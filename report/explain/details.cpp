@@ -170,8 +170,8 @@ void complete(Event& event) {
     event.quote = "a request for an exabyte or more";
   }
   // Pinning fails with the same words as the card does.
-  if (event.kind == Kind::kOutsidePool && (passes_through(event, "pin_memory.py", "") ||
-                                           passes_through(event, "", "pin_memory"))) {
+  if (event.kind == Kind::kOutsidePool &&
+      (passes_through(event, "pin_memory.py", "") || passes_through(event, "", "pin_memory"))) {
     event.kind = Kind::kOnHost;
   }
   for (Seat& seat : event.seats) seat.gpu = event.gpu;

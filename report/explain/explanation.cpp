@@ -13,11 +13,12 @@ constexpr int64_t kShortOfMemory = int64_t{256} << 20;
 
 // Exceptions that say only that some other process died, or that hint at memory without proof.
 constexpr std::string_view kInconclusive[] = {
-    "ChildFailed",  "ProcessExited", "CalledProcess",     "BrokenP",       "Connection",
-    "EOFError",     "DistBackend",   "DistNetwork",       "DistStore",     "NCCL",
-    "imeout",       "timed out",     "exited unexpected", "Died",          "Dead",
-    "Terminated",   "Crashed",       "Signal",            "OutOfMemory",   "ResourceExhausted",
-    "RESOURCE_EXH", "of memory",     "unknown error",     "Engine core in"};
+    "ChildFailed",       "ProcessExited", "CalledProcess", "BrokenP",
+    "Connection",        "EOFError",      "DistBackend",   "DistNetwork",
+    "DistStore",         "NCCL",          "imeout",        "timed out",
+    "exited unexpected", "Died",          "Dead",          "Terminated",
+    "Crashed",           "Signal",        "OutOfMemory",   "ResourceExhausted",
+    "RESOURCE_EXH",      "of memory",     "unknown error", "Engine core in"};
 
 struct Judgement {
   Verdict verdict;
@@ -34,6 +35,12 @@ std::vector<Event> failures_in(const Findings& findings) {
     if (is_allocation(event.kind) && (event.kind != Kind::kScratch || found_no_algorithm)) {
       failures.push_back(event);
     }
+  }
+  const auto ended_job = [](const Event& event) {
+    return event.was_raised && !event.is_refused_pinning();
+  };
+  if (std::ranges::any_of(failures, ended_job)) {
+    std::erase_if(failures, [](const Event& event) { return event.is_refused_pinning(); });
   }
   return failures;
 }
@@ -76,6 +83,7 @@ Judgement judge(const Findings& findings, std::span<const Event> failures) {
         kInconclusive, [&](std::string_view part) { return contains(event->quote, part); });
     return {is_inconclusive ? Verdict::kUndecided : Verdict::kNotMemory, event};
   }
+  if (const Event* event = findings.first(Kind::kCrash)) return {Verdict::kUndecided, event};
   return {Verdict::kNoFailure, nullptr};
 }
 

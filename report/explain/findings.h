@@ -55,7 +55,7 @@ struct ListedProcess {
 struct Snapshot {
   Figures figures;
   std::vector<ListedProcess> processes;
-  std::vector<Chunks> chunks;  // the sizes that hold the most, largest total first
+  std::vector<Chunks> chunks;               // the sizes that hold the most, largest total first
   bool has_wording_of_pytorch_2_1 = false;  // which brought expandable segments
 
   bool is_empty() const {
@@ -95,6 +95,12 @@ struct Event {
   Bytes inputs;
   Bytes temporaries;
   std::optional<PeakBuffer> peak_buffer;
+
+  // TensorFlow asks again for a little less each time, and often succeeds in the end.
+  bool is_refused_pinning() const {
+    return kind == Kind::kOnHost && message->source == Source::kXla &&
+           message->wording.find("host") != std::string_view::npos;
+  }
 };
 
 struct Findings {

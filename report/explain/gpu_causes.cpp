@@ -78,7 +78,7 @@ struct Evidence {
     return request.phase == "optimizer" || passes_through(event, "optimizer", "build");
   }
   const char* by_framework(const char* pytorch, const char* tensorflow, const char* jax) const {
-    return framework == Framework::kJax ? jax
+    return framework == Framework::kJax          ? jax
            : framework == Framework::kTensorFlow ? tensorflow
                                                  : pytorch;
   }
@@ -97,12 +97,13 @@ Found wrong_device(const Evidence& seen) {
       if (seat.gpu != 0 || seat.rank == rank || seat.rank / kRanksOfANode != rank / kRanksOfANode) {
         continue;
       }
-      return {{"wrong-device",
-               fmt::format("Ranks {} and {} both failed on GPU 0, where other processes hold {}.",
-                           std::min(rank, seat.rank), std::max(rank, seat.rank), seen.share(others)),
-               "Call torch.cuda.set_device(local_rank) before any use of CUDA, and load "
-               "checkpoints with map_location=\"cpu\".",
-               others}};
+      return {
+          {"wrong-device",
+           fmt::format("Ranks {} and {} both failed on GPU 0, where other processes hold {}.",
+                       std::min(rank, seat.rank), std::max(rank, seat.rank), seen.share(others)),
+           "Call torch.cuda.set_device(local_rank) before any use of CUDA, and load "
+           "checkpoints with map_location=\"cpu\".",
+           others}};
     }
   }
   return {};
@@ -125,9 +126,10 @@ Found two_frameworks(const Evidence& seen) {
 Found other_process(const Evidence& seen) {
   const auto found = [&](int64_t bytes, std::string evidence) -> Found {
     if (!seen.is_share(bytes, 10) || bytes < seen.shortfall() || seen.is_capped()) return {};
-    return {{"other-process", std::move(evidence),
-             "See who is on the card with nvidia-smi. Use another GPU, or end leftovers of your own.",
-             bytes}};
+    return {
+        {"other-process", std::move(evidence),
+         "See who is on the card with nvidia-smi. Use another GPU, or end leftovers of your own.",
+         bytes}};
   };
   if (seen.capacity == 0) return {};
   if (const Bytes others = seen.ledger.other_processes) {
@@ -136,7 +138,8 @@ Found other_process(const Evidence& seen) {
   if (seen.ledger.outside_pool) {
     const int64_t unlisted = seen.ledger.unexplained.value_or(0);
     if (unlisted < kOrdinaryContext) return {};
-    return found(unlisted, fmt::format("{}, is in use but not by this process.", seen.share(unlisted)));
+    return found(unlisted,
+                 fmt::format("{}, is in use but not by this process.", seen.share(unlisted)));
   }
   const Bytes free_at_start = seen.event.kind == Kind::kRefusal
                                   ? seen.ledger.free
@@ -162,18 +165,20 @@ Found pool_could_not_grow(const Evidence& seen) {
   }
   const int64_t denied = seen.usable - *pool;
   if (!seen.is_usable_share(denied, 10) || denied < seen.wanted) return {};
-  return {{"other-process",
-           fmt::format("The driver gave the pool only {} of its {}, so something else took the rest.",
-                       size_text(*pool), size_text(seen.usable)),
-           "See who is on the card with nvidia-smi. Use another GPU, or end leftovers of your own.",
-           denied}};
+  return {
+      {"other-process",
+       fmt::format("The driver gave the pool only {} of its {}, so something else took the rest.",
+                   size_text(*pool), size_text(seen.usable)),
+       "See who is on the card with nvidia-smi. Use another GPU, or end leftovers of your own.",
+       denied}};
 }
 
 Found kv_cache(const Evidence& seen) {
   const Figures& facts = seen.findings.facts;
   if (seen.event.kind != Kind::kRefusal) {
     if (!passes_through(seen.event, "/vllm/", "") || seen.in_building_model()) return {};
-    return {{"kv-cache", "An allocation failed inside vLLM, which gives most of the card to its cache.",
+    return {{"kv-cache",
+             "An allocation failed inside vLLM, which gives most of the card to its cache.",
              "Lower gpu_memory_utilization or max_num_seqs, to leave room beside the cache."}};
   }
   if (contains(seen.event.quote, "on startup")) {
@@ -238,7 +243,8 @@ Found outside_pool(const Evidence& seen) {
       "torch.cuda.empty_cache() just before the call that fails.",
       seen.findings.shows(Setting::kMemoryGrowth)
           ? "Leave about 1 GiB outside the pool, with LogicalDeviceConfiguration(memory_limit=...)."
-          : "Set TF_FORCE_GPU_ALLOW_GROWTH=true, so that the pool does not take the card at the start.",
+          : "Set TF_FORCE_GPU_ALLOW_GROWTH=true, so that the pool does not take the card at the "
+            "start.",
       "Lower XLA_PYTHON_CLIENT_MEM_FRACTION, to leave about 1 GiB outside the pool.");
   const Kind kind = seen.event.kind;
   if (kind == Kind::kOutsidePool || kind == Kind::kLookAlike) {
@@ -262,9 +268,9 @@ Found outside_pool(const Evidence& seen) {
 }
 
 Found dataset_on_gpu(const Evidence& seen) {
-  const bool is_large = !seen.event.request ||
-                        (seen.usable > 0 ? seen.is_usable_share(seen.wanted, 25)
-                                         : seen.wanted >= kLargerThanABatch);
+  const bool is_large =
+      !seen.event.request ||
+      (seen.usable > 0 ? seen.is_usable_share(seen.wanted, 25) : seen.wanted >= kLargerThanABatch);
   if (seen.request.origin.op != "_EagerConst" || !is_large) return {};
   return {{"dataset-on-gpu",
            "The request was to copy one host array to the GPU whole, as when a data set is passed "
@@ -290,11 +296,13 @@ Found optimizer_state(const Evidence& seen) {
   if (!seen.in_optimizer()) return {};
   const bool has_temporaries = passes_through(seen.event, "/optim/", "_multi_tensor_adam") ||
                                passes_through(seen.event, "/optim/", "_multi_tensor_adamw");
-  return {{"optimizer-state", "It failed in the optimizer, whose state is as large as the weights or more.",
-           std::string(has_temporaries ? "Pass foreach=False, which needs fewer temporaries. " : "") +
-               seen.by_framework("Use an optimizer with less state, shard it, or train fewer layers.",
-                                 "Use an optimizer with less state, or freeze layers.",
-                                 "Use an optimizer with less state, or freeze layers.")}};
+  return {
+      {"optimizer-state",
+       "It failed in the optimizer, whose state is as large as the weights or more.",
+       std::string(has_temporaries ? "Pass foreach=False, which needs fewer temporaries. " : "") +
+           seen.by_framework("Use an optimizer with less state, shard it, or train fewer layers.",
+                             "Use an optimizer with less state, or freeze layers.",
+                             "Use an optimizer with less state, or freeze layers.")}};
 }
 
 Found huge_tensor(const Evidence& seen) {
@@ -327,7 +335,8 @@ std::string fragmentation_advice(const Evidence& seen) {
                                          : last_resort;
   }
   if (seen.framework == Framework::kTensorFlow) {
-    return shows(Setting::kAsyncAllocator) ? last_resort : "Set TF_GPU_ALLOCATOR=cuda_malloc_async.";
+    return shows(Setting::kAsyncAllocator) ? last_resort
+                                           : "Set TF_GPU_ALLOCATOR=cuda_malloc_async.";
   }
   const bool is_recent = seen.event.snapshot.has_wording_of_pytorch_2_1;
   if (is_recent && shows(Setting::kExpandableSegments) && !shows(Setting::kNoExpandableSegments)) {
@@ -381,13 +390,14 @@ Found activations(const Evidence& seen) {
     bytes += number * each;
   }
   if (count < kSeveral || !seen.is_usable_share(bytes + seen.wanted, 40)) return {};
-  return {{"activations",
-           fmt::format("{} tensors with a size like the request's hold {}. They are probably "
-                       "activations.",
-                       count, seen.share(bytes)),
-           "Use a smaller batch, and accumulate gradients to keep the effective batch. Or recompute "
-           "activations with tf.recompute_grad.",
-           bytes}};
+  return {
+      {"activations",
+       fmt::format("{} tensors with a size like the request's hold {}. They are probably "
+                   "activations.",
+                   count, seen.share(bytes)),
+       "Use a smaller batch, and accumulate gradients to keep the effective batch. Or recompute "
+       "activations with tf.recompute_grad.",
+       bytes}};
 }
 
 // The request is XLA's one buffer for a program's temporaries, and no single value dominates it.
@@ -398,20 +408,21 @@ Found temporaries(const Evidence& seen) {
       !seen.is_usable_share(seen.wanted, 40)) {
     return {};
   }
-  return {{"activations",
-           fmt::format("The compiled function's intermediate values need {}.",
-                       seen.share(seen.wanted)),
-           fmt::format("Use a smaller batch, or recompute activations with {}.",
-                       seen.framework == Framework::kJax ? "jax.checkpoint" : "tf.recompute_grad"),
-           seen.wanted}};
+  return {
+      {"activations",
+       fmt::format("The compiled function's intermediate values need {}.", seen.share(seen.wanted)),
+       fmt::format("Use a smaller batch, or recompute activations with {}.",
+                   seen.framework == Framework::kJax ? "jax.checkpoint" : "tf.recompute_grad"),
+       seen.wanted}};
 }
 
 // Who else holds the card, then caps, then the one request, then the largest use.
 constexpr Found (*kRules[])(const Evidence&) = {
-    wrong_device,      two_frameworks, other_process,   pool_could_not_grow, memory_cap,
-    pool_cap,          workspace,      outside_pool,    kv_cache,            dataset_on_gpu,
-    checkpoint_on_gpu, huge_tensor,    fragmentation,   weights,             optimizer_state,
-    activations, temporaries};
+    wrong_device,  two_frameworks, other_process,     pool_could_not_grow,
+    memory_cap,    pool_cap,       workspace,         outside_pool,
+    kv_cache,      dataset_on_gpu, checkpoint_on_gpu, huge_tensor,
+    fragmentation, weights,        optimizer_state,   activations,
+    temporaries};
 
 }  // namespace
 
@@ -421,11 +432,11 @@ void add_gpu_causes(const Event& decisive, Explanation& explanation) {
     if (Found cause = rule(seen)) explanation.causes.push_back(std::move(*cause));
   }
   if (const Bytes idle = seen.ledger.pool_unused; idle && seen.shortfall() > 0) {
-    explanation.futile.push_back(fmt::format(
-        "{}: the pool has {} idle, too little to make room.",
-        seen.framework == Framework::kPyTorch ? "empty_cache() or allocator settings"
-                                              : "Another allocator",
-        size_text(*idle)));
+    explanation.futile.push_back(fmt::format("{}: the pool has {} idle, too little to make room.",
+                                             seen.framework == Framework::kPyTorch
+                                                 ? "empty_cache() or allocator settings"
+                                                 : "Another allocator",
+                                             size_text(*idle)));
   }
   if (seen.in_building_model() || seen.in_checkpoint()) {
     explanation.futile.emplace_back("A smaller batch: the request was for weights.");

@@ -75,7 +75,8 @@ std::string render_json(const Explanation& explanation) {
            {"ledger_approximate", explanation.card.is_approximate},
            {"causes", Json::array()},
            {"unknown", explanation.unknown}};
-  for (const Event& failure : explanation.failures) out["failures"].push_back(failure_json(failure));
+  for (const Event& failure : explanation.failures)
+    out["failures"].push_back(failure_json(failure));
   for (const LikelyCause& cause : explanation.causes) out["causes"].push_back(cause_json(cause));
   return out.dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) + "\n";
 }

@@ -10,11 +10,15 @@ namespace {
 
 constexpr CharacterSet is_blank(" \t");
 constexpr CharacterSet is_opening(" \t{[");
+constexpr CharacterSet is_json_start("\"]}\r\n");
 constexpr CharacterSet is_token("\"\\\n]");
 
-bool looks_like_json(std::string_view line) {
-  line.remove_prefix(leading(line, is_opening));
-  return line.starts_with('"');
+// A line that starts with a quote may as well be the rest of a wrapped one.
+bool looks_like_json(std::string_view line, bool follows_json) {
+  const std::string_view opening = line.substr(0, leading(line, is_opening));
+  line.remove_prefix(opening.size());
+  if (line.empty() || !(follows_json || contains(opening, "{"))) return false;
+  return is_json_start(line[0]);
 }
 
 // Returns the length of the escape at the start of `text`.
@@ -57,7 +61,10 @@ size_t JsonLines::convert_token(std::string_view text, std::string& out) {
     if (!in_string_) in_source_ = false;
     return 1;
   }
-  out += '\n';
+  // A value ends a line, and starts one if it may begin with a label. Keys stay where they are.
+  const char next = text.size() > 1 ? text[1] : '\n';
+  const bool is_break = in_string_ ? next != ':' : !is_letter(next);
+  out += is_break || text[0] == '\n' ? '\n' : ' ';
   if (text[0] == '\n') {
     at_line_start_ = true;
     in_string_ = false;
@@ -79,7 +86,7 @@ size_t JsonLines::convert(std::string_view text, size_t stop, std::string& out) 
   while (at < stop) {
     if (at_line_start_) {
       at_line_start_ = false;
-      in_json_ = looks_like_json(text.substr(at, kLookahead));
+      in_json_ = looks_like_json(text.substr(at, kLookahead), in_json_);
       in_source_ = in_source_ && in_json_;
     }
     const std::string_view rest = text.substr(at, stop - at);

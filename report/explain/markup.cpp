@@ -16,16 +16,16 @@ constexpr CharacterSet is_special(
     "\0\1\2\3\4\5\6\a\b\v\f\r\16\17\20\21\22\23\24\25\26\27\30\31\32\33\34\35\36\37[&<\xc2\xe2"sv);
 constexpr CharacterSet is_parameter("0123456789;?");
 
-constexpr Replacement kEntities[] = {{"&quot;", "\""}, {"&apos;", "'"},   {"&lt;", "<"},
-                                     {"&gt;", ">"},    {"&nbsp;", " "},   {"&amp;", "&"},
+constexpr Replacement kEntities[] = {{"&quot;", "\""},  {"&apos;", "'"},  {"&lt;", "<"},
+                                     {"&gt;", ">"},     {"&nbsp;", " "},  {"&amp;", "&"},
                                      {"&ldquo;", "\""}, {"&rdquo;", "\""}};
 // What forums make of quotes, dashes and spaces, and the sides of Rich's boxes.
 constexpr Replacement kTypography[] = {
-    {"\u201c", "\""}, {"\u201d", "\""}, {"\u2018", "'"}, {"\u2019", "'"}, {"\u2013", "--"},
-    {"\u2192", "-->"}, {"\u00a0", " "}, {"\u202f", " "}, {"\u200b", ""},  {"\u2502", " "}};
+    {"\u201c", "\""},  {"\u201d", "\""}, {"\u2018", "'"}, {"\u2019", "'"}, {"\u2013", "--"},
+    {"\u2192", "-->"}, {"\u00a0", " "},  {"\u202f", " "}, {"\u200b", ""},  {"\u2502", " "}};
 // By name, since `<module>` and `<stdin>` are no tags.
-constexpr Replacement kTags[] = {{"br", "\n"}, {"p", "\n"},  {"div", "\n"}, {"pre", "\n"},
-                                 {"li", "\n"}, {"span", ""}, {"code", ""},  {"b", ""},
+constexpr Replacement kTags[] = {{"br", "\n"}, {"p", "\n"},  {"div", "\n"},  {"pre", "\n"},
+                                 {"li", "\n"}, {"span", ""}, {"code", ""},   {"b", ""},
                                  {"i", ""},    {"em", ""},   {"strong", ""}, {"a", ""}};
 // How the escape character is left once a log has been through a pager, a clipboard or syslog.
 constexpr std::string_view kSpelledEscapes[] = {"^[",      "\\x1b",  "\\033", "#033",

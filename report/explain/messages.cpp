@@ -19,6 +19,7 @@ constexpr Message shows(Setting setting, std::string_view wording) {
   return {kSetting, kAny, wording, 0, Guard::kNone, setting};
 }
 
+// A short anchor that ordinary text is full of would slow the scan.
 // `<...>` skips text, and `<..>` a few words. Scanning resumes after a match, so a row that runs
 // over another's words hides them, and a row whose anchor ends sooner is tried sooner.
 constexpr Message kMessages[] = {
@@ -29,21 +30,29 @@ constexpr Message kMessages[] = {
     {kInPool, kPyTorch, "Tried to allocate <request>"},
     guarded(Guard::kAfterColon, kInPool, kPyTorch, "CUDA out of memory"),
     {kInPool, kPyTorch, "cuda runtime error (2) : out of memory"},
+    {kDetail, kPyTorch,
+     "(GPU <gpu>; <capacity> total capacity; <tensors> already allocated; <free> free; <limit> "
+     "allowed; <reserved> reserved"},
+    {kDetail, kPyTorch,
+     "(GPU <gpu>; <capacity> total capacity; <tensors> already allocated; <free> free; <reserved> "
+     "reserved"},
+    {kDetail, kPyTorch,
+     "(GPU <gpu>; <capacity> total capacity; <tensors> already allocated; <free> free; <idle> "
+     "cached"},
+    {kDetail, kPyTorch,
+     "(GPU <gpu>; <capacity> total capacity; <tensors> already allocated; <free> free"},
+    {kDetail, kPyTorch, "(GPU <gpu>; <capacity> total capacity; <tensors> already allocated"},
     {kDetail, kPyTorch, "(GPU <gpu>; <capacity> total capacity"},
-    {kDetail, kPyTorch, "; <tensors> already allocated"},
-    {kDetail, kPyTorch, "; <free> free"},
-    {kDetail, kPyTorch, "; <idle> cached"},
-    {kDetail, kPyTorch, "; <reserved> reserved in total"},
-    {kDetail, kPyTorch, "; <limit> allowed"},
     {kDetail, kPyTorch, "GPU <gpu> has a total capacity of <capacity>"},
     {kDetail, kPyTorch, "GPU <gpu> has a total capacty of <capacity>"},
     {kDetail, kPyTorch, "of which <free> is free. <limit> allowed"},
     {kDetail, kPyTorch, "of which <free> is free"},
+    {kDetail, kPyTorch, "Process <pid> has <process> memory in use. <limit> allowed"},
     {kDetail, kPyTorch, "Process <pid> has <process> memory in use"},
+    {kDetail, kPyTorch, "this process has <own> memory in use. <limit> allowed"},
     {kDetail, kPyTorch, "this process has <own> memory in use"},
-    {kDetail, kPyTorch, ". <limit> allowed;"},
     {kDetail, kPyTorch, "Of the allocated memory <tensors> is allocated by PyTorch"},
-    {kDetail, kPyTorch, "and <idle> is reserved by PyTorch but unallocated"},
+    {kDetail, kPyTorch, ", and <idle> is reserved by PyTorch but unallocated"},
 
     // PyTorch's async backend, and what lies outside its pool.
     {kInPool, kPyTorch, "Allocation on device <gpu> would exceed allowed memory"},
@@ -56,11 +65,14 @@ constexpr Message kMessages[] = {
     {kOutsidePool, kAny, "CUDA error: out of memory"},
 
     // The allocator of TensorFlow and JAX, with its dump.
-    {kWarning, kXla, "Allocator (<..>) ran out of memory trying to allocate<..>with freed_by_count"},
-    {kWarning, kXla, "Allocator (<..>) ran out of memory trying to allocate<..>The caller indicates"},
+    {kWarning, kXla,
+     "Allocator (<..>) ran out of memory trying to allocate<..>with freed_by_count"},
+    {kWarning, kXla,
+     "Allocator (<..>) ran out of memory trying to allocate<..>The caller indicates"},
     {kWarning, kXla, "an out of memory trying to allocate<..>The caller indicates"},
     {kWarning, kXla, "an out of memory trying to allocate<..>with freed_by_count"},
-    {kInPool, kTensorFlow, "Allocator (<allocator>) ran out of memory trying to allocate <request>"},
+    {kInPool, kTensorFlow,
+     "Allocator (<allocator>) ran out of memory trying to allocate <request>"},
     {kInPool, kTensorFlow, "an out of memory trying to allocate <request>"},
     {kDetail, kXla, "(rounded to <rounded>)", kBytes},
     {kDetail, kXla, "requested by op <node>"},
@@ -82,13 +94,13 @@ constexpr Message kMessages[] = {
 
     // TensorFlow's exceptions.
     {kInPool, kTensorFlow,
-     "OOM when allocating tensor with shape[<shape>] and type <dtype> on<...>by allocator "
+     "OOM when allocating tensor| with shape[<shape>] and type <dtype> on<...>by allocator "
      "<allocator>"},
-    {kInPool, kTensorFlow, "OOM when allocating tensor with shape[<shape>] and type <dtype>"},
-    {kInPool, kTensorFlow, "OOM when allocating tensor with shape[<shape>]"},
-    {kInPool, kTensorFlow, "OOM when allocating tensor of shape [<shape>] and type <dtype>"},
-    {kInPool, kTensorFlow, "OOM when allocating tensor of shape [<shape>]"},
-    {kInPool, kTensorFlow, "OOM when allocating tensor with shape["},
+    {kInPool, kTensorFlow, "OOM when allocating tensor| with shape[<shape>] and type <dtype>"},
+    {kInPool, kTensorFlow, "OOM when allocating tensor| with shape[<shape>]"},
+    {kInPool, kTensorFlow, "OOM when allocating tensor| of shape [<shape>] and type <dtype>"},
+    {kInPool, kTensorFlow, "OOM when allocating tensor| of shape [<shape>]"},
+    guarded(Guard::kAfterColon, kInPool, kTensorFlow, "OOM when allocating tensor"),
     {kInPool, kXla, "failed to allocate| memory [Op:<op>]"},
     {kInPool, kXla, "failed to allocate| memory [[{{node <node>}}"},
     {kInPool, kXla, "failed to allocate| memory [[node <node>"},
@@ -180,6 +192,8 @@ constexpr Message kMessages[] = {
     {kStopped, kSlurm, "DUE TO TIME LIMIT"},
     {kStopped, kSlurm, "DUE TO PREEMPTION"},
     {kStopped, kSlurm, "DUE TO NODE FAILURE"},
+    {kStopped, kSlurm, "JOB <count> ON<..>CANCELLED AT<..>DUE TO TIME LIMIT"},
+    {kStopped, kSlurm, "JOB <count> ON<..>CANCELLED"},
     {kStopped, kLsf, "TERM_RUNLIMIT"},
     {kStopped, kLsf, "TERM_OWNER"},
 
@@ -228,6 +242,12 @@ constexpr Message kMessages[] = {
     {kKill, kAny, "Signals.SIGKILL"},
     {kKill, kAny, "Signal 9 (SIGKILL)"},
     {kKill, kAny, "signal 9 (Killed)"},
+
+    // Ends that have many causes.
+    {kCrash, kAny, "Segmentation fault"},
+    {kCrash, kAny, "(core dumped)"},
+    {kCrash, kNccl, "Watchdog caught collective operation timeout"},
+    {kCrash, kSlurm, "task <count>: Exited"},
 
     // Start-up lines and settings.
     {kFact, kTensorFlow, "device:GPU:<gpu> with <pool> memory"},

@@ -22,6 +22,7 @@ enum class Kind : uint8_t {
   kKill,
   kStopped,  // by the scheduler, for a reason other than memory
   kException,
+  kCrash,
   kRetried,  // the driver refused, and the pool asks for less
   kWarning,
   // No event of its own.

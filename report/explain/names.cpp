@@ -14,18 +14,24 @@ struct Dtype {
   std::string_view in_xla;
   int64_t bytes;
 };
-constexpr Dtype kDtypes[] = {
-    {"float32", "float", "f32", 4},      {"float16", "half", "f16", 2},
-    {"bfloat16", "bfloat16", "bf16", 2}, {"float64", "double", "f64", 8},
-    {"int8", "int8", "s8", 1},           {"int16", "int16", "s16", 2},
-    {"int32", "int", "s32", 4},          {"int64", "int64_t", "s64", 8},
-    {"uint8", "uint8", "u8", 1},         {"uint16", "uint16", "u16", 2},
-    {"uint32", "uint32", "u32", 4},      {"uint64", "uint64", "u64", 8},
-    {"bool", "bool", "pred", 1},         {"complex64", "complex64", "c64", 8},
-    {"complex128", "complex128", "c128", 16}};
+constexpr Dtype kDtypes[] = {{"float32", "float", "f32", 4},
+                             {"float16", "half", "f16", 2},
+                             {"bfloat16", "bfloat16", "bf16", 2},
+                             {"float64", "double", "f64", 8},
+                             {"int8", "int8", "s8", 1},
+                             {"int16", "int16", "s16", 2},
+                             {"int32", "int", "s32", 4},
+                             {"int64", "int64_t", "s64", 8},
+                             {"uint8", "uint8", "u8", 1},
+                             {"uint16", "uint16", "u16", 2},
+                             {"uint32", "uint32", "u32", 4},
+                             {"uint64", "uint64", "u64", 8},
+                             {"bool", "bool", "pred", 1},
+                             {"complex64", "complex64", "c64", 8},
+                             {"complex128", "complex128", "c128", 16}};
 
-constexpr std::string_view kOptimizers[] = {"adam",     "adamw", "sgd",   "rmsprop", "adagrad",
-                                            "adadelta", "nadam", "adamax", "lamb",   "momentum"};
+constexpr std::string_view kOptimizers[] = {"adam",     "adamw", "sgd",    "rmsprop", "adagrad",
+                                            "adadelta", "nadam", "adamax", "lamb",    "momentum"};
 
 std::string lowered(std::string_view text) {
   std::string out(text);

@@ -9,13 +9,44 @@ namespace whyoom::report::explain {
 namespace {
 
 // In the order of Field.
-constexpr std::string_view kPlaceholders[] = {
-    "<request>", "<rounded>", "<capacity>", "<free>", "<tensors>", "<in use>", "<reserved>",
-    "<idle>", "<limit>", "<own>", "<process>", "<chunk>", "<region>", "<buffer>", "<inputs>", "<temporaries>",
-    "<pool>", "<free at start>", "<host used>", "<host limit>", "<cache needed>",
-    "<cache available>", "<count>", "<gpu>", "<pid>", "<line>", "<rank>", "<tokens wanted>",
-    "<tokens possible>", "<shape>", "<dtype>", "<node>", "<op>", "<allocator>", "<file>",
-    "<function>", "<...>", "<..>"};
+constexpr std::string_view kPlaceholders[] = {"<request>",
+                                              "<rounded>",
+                                              "<capacity>",
+                                              "<free>",
+                                              "<tensors>",
+                                              "<in use>",
+                                              "<reserved>",
+                                              "<idle>",
+                                              "<limit>",
+                                              "<own>",
+                                              "<process>",
+                                              "<chunk>",
+                                              "<region>",
+                                              "<buffer>",
+                                              "<inputs>",
+                                              "<temporaries>",
+                                              "<pool>",
+                                              "<free at start>",
+                                              "<host used>",
+                                              "<host limit>",
+                                              "<cache needed>",
+                                              "<cache available>",
+                                              "<count>",
+                                              "<gpu>",
+                                              "<pid>",
+                                              "<line>",
+                                              "<rank>",
+                                              "<tokens wanted>",
+                                              "<tokens possible>",
+                                              "<shape>",
+                                              "<dtype>",
+                                              "<node>",
+                                              "<op>",
+                                              "<allocator>",
+                                              "<file>",
+                                              "<function>",
+                                              "<...>",
+                                              "<..>"};
 static_assert(std::size(kPlaceholders) == static_cast<size_t>(Field::kFewWords) + 1);
 
 // Every one of these programs means powers of two, however it spells them.
@@ -29,6 +60,7 @@ constexpr size_t kLongestSkip = 900;
 constexpr size_t kFewWordsLength = 48;
 constexpr size_t kLongestNumber = 32;
 
+constexpr CharacterSet is_in_number("0123456789.,");
 constexpr CharacterSet is_name_punctuation("/.<>-\\");
 
 bool take_literal(std::string_view& text, std::string_view literal) {
@@ -78,10 +110,12 @@ std::optional<Number> take_number(std::string_view& text, bool is_size, bool acr
 }
 
 std::optional<int64_t> take_unit(std::string_view& text) {
+  const std::string_view word = text.substr(leading(text, is_filler));
+  if (word.empty() || !is_letter(word[0])) return std::nullopt;
   for (const auto& [name, shift] : kUnits) {
     if (take_literal(text, name)) return int64_t{1} << shift;
   }
-  if (text.empty() || (text.size() > 1 && is_letter(text[1]))) return std::nullopt;
+  if (text.size() > 1 && is_letter(text[1])) return std::nullopt;
   for (const auto& [letter, shift] : kUnitLetters) {
     if (text[0] != letter) continue;
     text.remove_prefix(1);
@@ -101,8 +135,12 @@ Figure scaled(const Number& number, int64_t unit) {
 // A number goes on in the next line only if a unit or the literal proves that it was wrapped.
 std::optional<Figure> take_figure(std::string_view& text, bool is_size, int64_t default_unit,
                                   std::string_view literal) {
+  const std::string_view start = text.substr(leading(text, is_filler));
+  const size_t length = leading(start.substr(0, kLongestNumber), is_in_number);
+  const bool ends_line = start.substr(length).starts_with('\n');
   for (const bool across_lines : {true, false}) {
-    std::string_view rest = text.substr(leading(text, is_filler));
+    if (across_lines && !ends_line) continue;
+    std::string_view rest = start;
     const std::optional<Number> number = take_number(rest, is_size, across_lines);
     if (!number) break;
     const std::optional<int64_t> unit = is_size ? take_unit(rest) : std::nullopt;

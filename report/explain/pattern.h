@@ -82,14 +82,14 @@ class Captures {
   std::string text(Field field) const;
 
  private:
-  std::array<Capture, 5> items_;
+  std::array<Capture, 6> items_;
   size_t count_ = 0;
 };
 
 class Pattern {
  public:
-  // `wording` has placeholders such as `<request>`. Its anchor ends at the first of them, or at `|`.
-  // A size needs a unit, unless `default_unit` gives one.
+  // `wording` has placeholders such as `<request>`. Its anchor ends at the first of them, or at
+  // `|`. A size needs a unit, unless `default_unit` gives one.
   Pattern(std::string_view wording, int64_t default_unit);
 
   const std::string& anchor() const { return anchor_; }

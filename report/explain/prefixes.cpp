@@ -26,10 +26,16 @@ size_t time_stamp(std::string_view line) {
 
 size_t rank_label(std::string_view line, Writer& writer) {
   // torch.distributed, torchrun, Open MPI, MPICH and srun.
-  constexpr std::pair<std::string_view, std::string_view> kAround[] = {
-      {"[rank", "]:"},      {"[rank", "]"},       {"[default", "]:"}, {"[1,", "]<stderr>:"},
-      {"[1,", "]<stdout>:"}, {"[", "]<stderr>:"}, {"[", "]<stdout>:"}, {"[", "] "},
-      {"", ": "},           {"", ":\n"}};
+  constexpr std::pair<std::string_view, std::string_view> kAround[] = {{"[rank", "]:"},
+                                                                       {"[rank", "]"},
+                                                                       {"[default", "]:"},
+                                                                       {"[1,", "]<stderr>:"},
+                                                                       {"[1,", "]<stdout>:"},
+                                                                       {"[", "]<stderr>:"},
+                                                                       {"[", "]<stdout>:"},
+                                                                       {"[", "] "},
+                                                                       {"", ": "},
+                                                                       {"", ":\n"}};
   if (!line.starts_with('[') && (line.empty() || !is_digit(line[0]))) return 0;
   for (const auto& [before, after] : kAround) {
     if (!line.starts_with(before)) continue;
@@ -67,6 +73,7 @@ size_t prefixes(std::string_view line, Writer& writer) {
   for (size_t length = 1; length > 0; at += length) {
     at += leading(line.substr(at), is_margin);
     const std::string_view rest = line.substr(at);
+    if (rest.empty() || !(is_in_word(rest[0]) || rest[0] == '[' || rest[0] == '(')) break;
     length = time_stamp(rest);
     if (length == 0) length = rank_label(rest, writer);
     if (length == 0) length = named_label(rest, writer);

@@ -44,6 +44,7 @@ bool is_repeat(const Event& known, const Event& event) {
     return known.kind == event.kind && known.message == event.message;
   }
   if (known.kind == Kind::kScratch && event.kind == Kind::kScratch) return true;
+  if (known.is_refused_pinning() && event.is_refused_pinning()) return true;
   if (known.request && event.request && !agree(*known.request, *event.request)) return false;
   // XLA's exceptions do not say which allocator failed; the allocator's own line does.
   const bool is_host_pool = known.kind == Kind::kOnHost && event.kind == Kind::kInPool &&
@@ -60,7 +61,8 @@ void merge(Event& first, Event later) {
     later.kind = first.kind;
     std::swap(first, later);
   }
-  if (later.request && (!first.request || later.request->slack < first.request->slack)) {
+  if (later.request && (!first.request || (later.request->slack < first.request->slack &&
+                                           agree(*first.request, *later.request)))) {
     first.request = later.request;
   }
   if (!first.shape) first.shape = std::move(later.shape);

@@ -24,12 +24,12 @@ std::string gpu_headline(const Event& event, const Card& card) {
   if (event.kind == Kind::kRefusal) return "vLLM refused to start for lack of GPU memory";
   const Text phase = request_of(event).phase;
   const Bytes capacity = card.ledger.capacity;
-  return fmt::format("{}{} ran out of memory{}",
-                     event.gpu ? fmt::format("GPU {}", *event.gpu) : "the GPU",
-                     capacity ? fmt::format(" ({}{})", card.is_only_the_pool ? "pool of " : "",
-                                            size_text(*capacity))
-                              : "",
-                     phase ? " in " + *phase : "");
+  return fmt::format(
+      "{}{} ran out of memory{}", event.gpu ? fmt::format("GPU {}", *event.gpu) : "the GPU",
+      capacity
+          ? fmt::format(" ({}{})", card.is_only_the_pool ? "pool of " : "", size_text(*capacity))
+          : "",
+      phase ? " in " + *phase : "");
 }
 
 std::string headline(const Explanation& explanation, const Event& decisive) {
@@ -47,7 +47,8 @@ std::string headline(const Explanation& explanation, const Event& decisive) {
 
 std::string lines(std::string_view label, const Parts& sentences) {
   std::string out;
-  for (const std::string& sentence : sentences) out += paragraph(out.empty() ? label : "", sentence);
+  for (const std::string& sentence : sentences)
+    out += paragraph(out.empty() ? label : "", sentence);
   return out;
 }
 
@@ -67,7 +68,8 @@ std::string causes(const Explanation& explanation) {
                                          size_text(*ledger.tensors))
                            : "None identified. The log does not say what held the card.");
     advice.emplace_back(
-        "Record the next run, as below. A smaller batch helps if activations fill the card, but not "
+        "Record the next run, as below. A smaller batch helps if activations fill the card, but "
+        "not "
         "if weights, a leak or another process do.");
   }
   if (!explanation.to_decide.empty()) advice.push_back(explanation.to_decide);
@@ -103,9 +105,9 @@ std::string failures(const Explanation& explanation, const Event& decisive) {
     out += paragraph(i > first ? "" : is_listed ? "THEN" : "ALSO", event_parts(all[i]), "  ");
   }
   if (all.size() > end) {
-    out += paragraph("", fmt::format("and {}{} more",
-                                     explanation.findings.has_unlisted_failures ? "over " : "",
-                                     all.size() - end));
+    out += paragraph(
+        "", fmt::format("and {}{} more", explanation.findings.has_unlisted_failures ? "over " : "",
+                        all.size() - end));
   }
   if (const std::optional<PeakBuffer>& buffer = decisive.peak_buffer) {
     Parts parts{"XLA's largest value:", size_text(buffer->size.value)};
@@ -132,7 +134,8 @@ std::string pids_text(const std::vector<ListedProcess>& processes) {
   for (size_t i = 0; i < std::min(processes.size(), kNamed); ++i) {
     pids.push_back(std::to_string(processes[i].pid));
   }
-  return fmt::format(" (pid {}{})", fmt::join(pids, ", "), processes.size() > kNamed ? ", ..." : "");
+  return fmt::format(" (pid {}{})", fmt::join(pids, ", "),
+                     processes.size() > kNamed ? ", ..." : "");
 }
 
 std::string card_text(const Card& card, const Event& event) {
@@ -157,8 +160,9 @@ std::string card_text(const Card& card, const Event& event) {
   Parts notes;
   const int64_t outside = card.outside().value_or(0);
   if (ledger.capacity && outside > *ledger.capacity / 200) {
-    notes.push_back(fmt::format("{} is outside {}.", size_text(outside),
-                                event.message->source == Source::kPyTorch ? "PyTorch" : "the pool"));
+    notes.push_back(
+        fmt::format("{} is outside {}.", size_text(outside),
+                    event.message->source == Source::kPyTorch ? "PyTorch" : "the pool"));
   }
   if (ledger.capacity && card.pool() > ledger.capacity) {
     notes.emplace_back("The pool is larger than the card, so part of it is in host memory.");
