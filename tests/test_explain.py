@@ -137,6 +137,19 @@ def test_the_stack_is_innermost_first():
     assert stack[-1] == {"function": "<module>", "file": "/home/user/train.py", "line": 14}
 
 
+def test_a_gradient_belongs_to_its_layer():
+    log = "OOM when allocating tensor with shape[2,3] and type float\n"
+    log += "[[node gradient_tape/net/conv2d_1/Conv2D/Conv2DBackpropInput (defined at a.py:44) ]]"
+    (failure,) = explain(log)["failures"]
+    assert (failure["layer"], failure["phase"]) == ("net/conv2d_1", "backward")
+    assert failure["stack"] == [{"function": None, "file": "a.py", "line": 44}]
+
+
+def test_the_users_line_in_a_log_from_windows():
+    frames = ("C:\\new\\train.py", 3, "f"), ("C:\\site-packages\\torch\\nn\\a.py", 9, "forward")
+    assert "in f train.py:3" in text_of(traceback(*frames) + torch_oom())
+
+
 def test_a_node_has_the_stack_of_its_definition():
     assert "MatMul in dis/res_7 gan.py:11" in text_of(fixture("real/tensorflow-2.15-graph.log"))
 
@@ -186,6 +199,7 @@ CUBLAS = (
 )
 CUDNN = "E cuda_dnn.cc:329] Could not create cudnn handle: CUDNN_STATUS_INTERNAL_ERROR\n"
 RETRY = "failed to allocate 3.50G (3758096384 bytes) from device: CUDA_ERROR_OUT_OF_MEMORY: out\n"
+SHARED = torch_oom(tensors=7, middle=process(5, 7.5) + own(8))
 TORCH = "/opt/venv/lib/python3.12/site-packages/torch"
 # fmt: off
 MESSAGES = [
@@ -211,7 +225,7 @@ MESSAGES = [
     (torch_oom(tensors=9, middle=own(15.5)), "gpu-memory", ["outside-pool"], [GIB]),
     (traceback(("a.py", 3, "main"), (f"{TORCH}/serialization.py", 9, "load")) + torch_oom(),
      "gpu-memory", ["checkpoint-on-gpu"], [GIB]),
-    ("".join(f"[rank{n}]: " + torch_oom(tensors=7, middle=process(5, 7.5) + own(8)) for n in (0, 1)),
+    (f"[rank0]: {SHARED}[rank1]: {SHARED}",
      "gpu-memory", ["wrong-device", "other-process"], [GIB]),
     (torch_oom() + "srun: error: node7: task 1: Killed\n", "gpu-memory", [], [GIB]),
     ("OOM when allocating tensor of shape [3,5] and type half", "gpu-memory", [], [30]),
@@ -283,8 +297,8 @@ def test_messages(log, verdict, causes, sizes):
     [
         "The model's max seq len (32768) is larger than the maximum number of tokens that can be "
         "stored in KV cache (9008).",
-        "To serve at least one request with the models's max seq len (32768), (4.00 GiB KV cache is "
-        "needed, which is larger than the available KV cache memory (1.10 GiB). Based on the "
+        "To serve at least one request with the models's max seq len (32768), (4.00 GiB KV cache "
+        "is needed, which is larger than the available KV cache memory (1.10 GiB). Based on the "
         "available memory, the estimated maximum model length is 9008.",
     ],
 )

@@ -23,6 +23,7 @@ int explain_command(const ExplainOptions& options) {
                     " is not text. Unpack any archive other than gzip first; for a "
                     "recording, use whyoom report");
   }
+  if (scan.is_empty) log_warning(name + " is empty");
   if (!scan.damage.empty()) log_warning("only the start of " + name + " was read: " + scan.damage);
 
   const std::filesystem::path library =

@@ -184,8 +184,8 @@ Found kv_cache(const Evidence& seen) {
   if (contains(seen.event.quote, "on startup")) {
     std::string advice = "Lower gpu_memory_utilization";
     if (seen.ledger.free && seen.capacity > 0) {
-      advice += fmt::format(" to {:.2f} or less",
-                            static_cast<double>(*seen.ledger.free * 100 / seen.capacity) / 100);
+      const int64_t percent = *seen.ledger.free * 100 / seen.capacity;  // rounded down
+      advice += fmt::format(" to {:.2f} or less", static_cast<double>(percent) / 100);
     }
     return {{"kv-cache", "vLLM wants a larger share of the card than is free.", advice + "."}};
   }

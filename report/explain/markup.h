@@ -9,6 +9,7 @@ namespace whyoom::report::explain {
 
 class Markup : public Filter {
  public:
+  bool saw_nothing() const { return bytes_ == 0; }
   // Compressed or random bytes are about one tenth controls that no log holds.
   bool looks_binary() const { return stray_controls_ * 25 > bytes_; }
 

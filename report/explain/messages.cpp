@@ -12,11 +12,15 @@ constexpr int64_t kBytes = 1;
 constexpr int64_t kGibibytes = int64_t{1} << 30;
 
 constexpr Message guarded(Guard guard, Kind kind, Source source, std::string_view wording) {
-  return {kind, source, wording, 0, guard};
+  Message message(kind, source, wording);
+  message.guard = guard;
+  return message;
 }
 
 constexpr Message shows(Setting setting, std::string_view wording) {
-  return {kSetting, kAny, wording, 0, Guard::kNone, setting};
+  Message message(kSetting, kAny, wording);
+  message.setting = setting;
+  return message;
 }
 
 // A short anchor that ordinary text is full of would slow the scan.

@@ -79,10 +79,13 @@ enum class Guard : uint8_t {
 };
 
 struct Message {
+  constexpr Message(Kind its_kind, Source its_source, std::string_view words, int64_t unit = 0)
+      : wording(words), default_unit(unit), kind(its_kind), source(its_source) {}
+
+  std::string_view wording;  // see Pattern
+  int64_t default_unit;
   Kind kind;
   Source source;
-  std::string_view wording;  // see Pattern
-  int64_t default_unit = 0;
   Guard guard = Guard::kNone;
   Setting setting = Setting::kNone;
 };

@@ -64,6 +64,11 @@ void describe_node(std::string_view node, Request& request) {
   if (parts.empty()) return;
 
   request.node = node;
+  // A gradient may sit below the forward op: `conv/Conv2D/Conv2DBackpropInput`.
+  if (contains(node, "gradient") && parts.size() > 1 &&
+      op.starts_with(without_number(parts.back()))) {
+    parts.pop_back();
+  }
   std::string layer;
   bool is_backward = false;
   for (const std::string_view part : parts) {
@@ -92,7 +97,9 @@ void describe_node(std::string_view node, Request& request) {
 bool is_in(const StackFrame& frame, std::string_view file_part) {
   if (!frame.file) return false;
   const auto same = [](char a, char b) { return a == b || (a == '\\' && b == '/'); };
-  return file_part.empty() || !std::ranges::search(*frame.file, file_part, same).empty();
+  const std::string& file = *frame.file;
+  return file_part.empty() || std::search(file.begin(), file.end(), file_part.begin(),
+                                          file_part.end(), same) != file.end();
 }
 
 // An optimizer may run forward and backward as a closure, and backward may run forward again.

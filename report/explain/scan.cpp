@@ -48,7 +48,7 @@ class Scanner {
 
   Scan finish(std::string damage) {
     feed({}, /*is_last=*/true);
-    return {collector_.finish(), std::move(damage), markup_.looks_binary()};
+    return {collector_.finish(), std::move(damage), markup_.looks_binary(), markup_.saw_nothing()};
   }
 
  private:

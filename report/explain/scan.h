@@ -8,6 +8,7 @@ struct Scan {
   Findings findings;
   std::string damage;  // why the text ended early, if it did
   bool looks_binary = false;
+  bool is_empty = false;
 };
 
 // Reads a log once, in constant memory. Throws UserError.

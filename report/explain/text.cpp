@@ -86,7 +86,14 @@ std::string ranks_text(const std::vector<Seat>& seats) {
 }
 
 Parts event_parts(const Event& event) {
-  Parts parts = request_parts(request_of(event), Moment());
+  Request request = request_of(event);
+  // The user's line is told from the framework's by paths, and a log may come from Windows.
+  Stack stack = *request.origin.stack;
+  for (StackFrame& frame : stack) {
+    if (frame.file) std::replace(frame.file->begin(), frame.file->end(), '\\', '/');
+  }
+  request.origin.stack = std::make_shared<const Stack>(std::move(stack));
+  Parts parts = request_parts(request, Moment());
   if (!is_allocation(event.kind) || (!event.request && !event.shape)) {
     parts[0] = "\"" + event.quote + "\"";
   }
