@@ -1,5 +1,6 @@
 // What the forward pass makes, and keeps for backward.
 #include "report/causes/causes.h"
+#include "report/folding.h"
 
 #include <bit>
 #include <set>
@@ -10,6 +11,57 @@ namespace {
 
 bool is_activation(const Allocation& one) {
   return one.role == "activation" || one.role == "input";
+}
+
+// A layer's name as far as its first number: `layers.3` for `layers.3.mlp`.
+std::pair<Text, std::string> block_of(const std::pair<Text, Text>& layer) {
+  const std::string name = layer.second.value_or("");
+  const size_t digit = name.find_first_of("0123456789");
+  return {layer.first,
+          name.substr(0, digit == std::string::npos ? digit : name.find_first_of("./", digit))};
+}
+
+// For the run of like blocks that holds the most. Each keeps its input, and one at a time is whole.
+std::optional<Advice> checkpointing(const Case& seen) {
+  struct Run {
+    std::map<std::string, int64_t> bytes;  // by block
+    int64_t all = 0;
+    std::map<std::string, int64_t> inputs;
+  };
+  std::map<std::pair<Text, std::string>, Run> runs;
+  for (const Allocation& one : seen.wanted) {
+    if (one.role != "activation" || one.origin.layer.value_or("").empty()) continue;
+    const auto [model, block] = block_of({one.origin.model, one.origin.layer});
+    Run& run = runs[{model, pattern_of(block)}];
+    run.bytes[block] += one.bytes;
+    run.all += one.bytes;
+    int64_t& input = run.inputs.try_emplace(block, one.bytes).first->second;
+    if (one.bytes * 8 > input) input = std::min(input, one.bytes);
+  }
+  const auto most =
+      std::ranges::max_element(runs, {}, [](const auto& entry) { return entry.second.all; });
+  if (most == runs.end()) return std::nullopt;
+  const Run& run = most->second;
+  std::vector<std::string> names;
+  int64_t saving = run.all - run.all / std::ssize(run.bytes);
+  for (const auto& [name, input] : run.inputs) {
+    names.push_back(name);
+    saving -= input;
+  }
+  const std::string blocks =
+      layer_text(most->first.first, folded_name(names), has_several_models(seen.moment));
+  const std::string wrapper = seen.spelled(
+      "torch.utils.checkpoint",
+      seen.is_at_least("Keras", 3, 9) ? "keras.remat" : "tf.recompute_grad", "jax.checkpoint");
+  // Where each block keeps only one tensor, it takes several together to save any.
+  return Advice{
+      seen.any_stack_mentions({"/transformers/models/"})
+          ? "Call model.gradient_checkpointing_enable()"
+          : fmt::format("Wrap {}{} in {}", saving > 0 ? "" : "groups of ", blocks, wrapper),
+      saving > 0 ? Bytes(saving) : std::nullopt,
+      {},
+      std::nullopt,
+      false};
 }
 
 // How much of the forward pass had run, by the layers with weights that it had reached.
@@ -23,12 +75,6 @@ double progress_of(const Case& seen) {
     reached.emplace(one.origin.model, one.origin.layer);
   }
   // A layer's own output may be gone, so its block stands in for it.
-  const auto block_of = [](const std::pair<Text, Text>& layer) {
-    const std::string name = layer.second.value_or("");
-    const size_t digit = name.find_first_of("0123456789");
-    return std::pair(layer.first,
-                     name.substr(0, digit == std::string::npos ? digit : name.find('.', digit)));
-  };
   std::set<std::pair<Text, std::string>> blocks;
   std::set<std::pair<Text, std::string>> done;
   for (const auto& layer : all) blocks.insert(block_of(layer));
@@ -105,15 +151,7 @@ Verdict activations(const Case& seen) {
   if (const auto smaller = smaller_batch(seen, bytes, is_training)) advice.push_back(*smaller);
   if (is_training && !seen.any_stack_mentions({"torch/utils/checkpoint.py", "recompute_grad",
                                                "ad_checkpoint.py", "remat"})) {
-    const std::string how =
-        seen.any_stack_mentions({"/transformers/models/"})
-            ? "Call model.gradient_checkpointing_enable()"
-            : fmt::format("Wrap the blocks, as around {}, in {}", seen.where(largest->origin),
-                          seen.spelled(
-                              "torch.utils.checkpoint",
-                              seen.is_at_least("Keras", 3, 9) ? "keras.remat" : "tf.recompute_grad",
-                              "jax.checkpoint"));
-    advice.push_back({how, bytes, {}, std::nullopt, false});
+    if (const auto wrapped = checkpointing(seen)) advice.push_back(*wrapped);
   }
   if (wide > part_of(bytes, 0.8)) {
     advice.push_back({seen.spelled("Run it under torch.autocast",
