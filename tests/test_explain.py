@@ -469,7 +469,10 @@ def test_wrong_use(arguments, cause):
 
 @pytest.mark.parametrize(
     ("data", "cause"),
-    [(bytes(range(256)) * 9, b"not text"), (gzip.compress(b"fine\n" * 999)[:-12], b"cut short")],
+    [
+        (bytes(range(256)) * 9, b"not text"),
+        (gzip.compress(b"fine\n" * 999, mtime=0)[:-12], b"cut short"),
+    ],
 )
 def test_what_cannot_be_read_is_not_called_healthy(data, cause):
     result = run(data)

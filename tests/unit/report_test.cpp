@@ -125,7 +125,9 @@ TEST(Verdict, ANearTieBetweenHostsIsATie) {
     Process process;
     process.host = host;
     process.pid = pid;
-    process.ooms.emplace_back().unix_nanoseconds = milliseconds * 1'000'000;
+    Oom& oom = process.ooms.emplace_back();
+    oom.unix_nanoseconds = milliseconds * 1'000'000;
+    oom.request.origin.stack = std::make_shared<Stack>();
     return process;
   };
   const Report same_host = judge({failed("a", 1, 900), failed("a", 2, 800)});
