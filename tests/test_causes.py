@@ -115,8 +115,8 @@ def test_a_leak_has_its_line_its_rate_and_its_first_step(tmp_path):
         failure(tmp_path / name)["causes"][0]["finding"]
         for name in ("kept_graphs_retained", "growing_tensors_list")
     )
-    # Eight results of 4 MiB; and one of 16 MiB, once ten steps are over.
-    assert "32.0 MiB more each step since step 1," in graphs and f"causes.py:{call}" in graphs
+    # An input and eight results of 4 MiB; and one of 16 MiB, once ten steps are over.
+    assert "36.0 MiB more each step since step 1," in graphs and f"causes.py:{call}" in graphs
     assert re.search(rf"causes.py:{call} .* 16\.\d MiB more each step since step 11,", tensors)
 
     healthy = read_report(tmp_path / "healthy")["processes"][0]

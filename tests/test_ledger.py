@@ -167,7 +167,7 @@ def test_each_row_of_the_ledger_has_its_planted_value(tmp_path, neighbour, slice
         "free": 352,
     }
     assert job.oom["neighbours"] == [
-        {"pid": child.pid, "name": "runtime-kinds", "bytes": 512 * MIB}
+        {"pid": child.pid, "name": "runtime-kinds", "bytes": 512 * MIB, "rank": None}
     ]
     assert f"other processes 512 MiB (pid {child.pid} runtime-kinds)" in job.printed_report
     assert job.oom["uuid"].startswith("MIG-" if sliced == "1" else "GPU-")

@@ -79,10 +79,18 @@ double progress_of(const Case& seen) {
   std::set<std::pair<Text, std::string>> done;
   for (const auto& layer : all) blocks.insert(block_of(layer));
   for (const auto& layer : reached) done.insert(block_of(layer));
-  return blocks.empty()
-             ? 1
-             : std::clamp(static_cast<double>(done.size()) / static_cast<double>(blocks.size()),
-                          0.05, 1.0);
+  // The numbered ones are where the bulk is, and the latest has not finished.
+  const auto is_unnumbered = [](const auto& block) {
+    return block.second.find_first_of("0123456789") == std::string::npos;
+  };
+  if (!std::ranges::all_of(blocks, is_unnumbered)) {
+    std::erase_if(blocks, is_unnumbered);
+    std::erase_if(done, is_unnumbered);
+  }
+  return blocks.empty() ? 1
+                        : std::clamp((static_cast<double>(done.size()) - 0.5) /
+                                         static_cast<double>(blocks.size()),
+                                     0.05, 1.0);
 }
 
 std::optional<Advice> smaller_batch(const Case& seen, int64_t bytes, bool is_training) {

@@ -10,23 +10,27 @@ Verdict kept_graphs(const Case& seen) {
   std::set<uint32_t> steps;
   int64_t bytes = 0;
   int64_t made_again = 0;
+  int64_t inputs = 0;
   for (const Allocation& one : seen.wanted) {
     int64_t old = 0;
     for (const Birth& birth : one.births) {
-      if (!birth.is_recorded || birth.step >= seen.step || is_model_state(one)) continue;
+      // A graph keeps its input too.
+      const bool is_in_graph = birth.is_recorded || (one.role == "input" && one.births.size() > 2);
+      if (!is_in_graph || birth.step >= seen.step || is_model_state(one)) continue;
       old += birth.bytes;
       steps.insert(birth.step);
     }
-    if (old != 0) kept.emplace_back(&one, old);
+    if (old != 0 && one.role != "input") kept.emplace_back(&one, old);
+    if (one.role == "input") inputs += old;
     bytes += old;
     if (one.births.back().step == seen.step) made_again += old;
   }
-  if (!seen.is_share(bytes, 0.1)) return std::nullopt;
+  if (kept.empty() || !seen.is_share(bytes - inputs, 0.1)) return std::nullopt;
   // One output that outlives its backward holds no graph. And a GAN's generator rightly keeps its
   // graph through the discriminator's step, in which it does not run.
   const auto largest =
       std::ranges::max_element(kept, {}, &std::pair<const Allocation*, int64_t>::second);
-  const bool is_graph = largest->second < part_of(bytes, 0.8);
+  const bool is_graph = largest->second < part_of(bytes - inputs, 0.8);
   const bool is_repeated =
       steps.size() > 2 || (made_again * 4 > bytes && bytes >= seen.shortfall && seen.request != 0);
   if (!is_graph || !is_repeated) return std::nullopt;

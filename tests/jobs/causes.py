@@ -318,6 +318,8 @@ def stale_models_with_optimizers():
 
 
 def fragment(piece):
+    if told("expandable_segments:True"):
+        torch.cuda.memory._set_allocator_settings("expandable_segments:True")
     pieces = [
         torch.empty(piece * MIB, dtype=torch.uint8, device="cuda") for _ in range(900 // piece)
     ]
