@@ -4,6 +4,7 @@
 #include "sim/libraries/own_memory.h"
 #include "sim/stubs.h"
 
+// NOLINTBEGIN(misc-unused-parameters): a stub takes any arguments
 SIM_NO_OP(ncclGetUniqueId)
 SIM_MAKES_HANDLE(ncclCommInitRankConfig)
 SIM_NO_OP(ncclCommDestroy)
@@ -18,6 +19,7 @@ SIM_NO_OP(ncclBroadcast)
 SIM_NO_OP(ncclBcast)
 SIM_NO_OP(ncclSend)
 SIM_NO_OP(ncclRecv)
+// NOLINTEND(misc-unused-parameters)
 
 extern "C" {
 
