@@ -303,7 +303,8 @@ def test_the_asynchronous_allocator(scenario):
     check_error(job)
     check_weights(job)
     check_activations(job.oom, 262144)
-    assert job.oom["pools"][0]["name"] == "gpu_async_0"
+    drivers, own = job.oom["pools"]
+    assert (own["name"], job.oom["ledger"]["tensors"]) == ("gpu_async_0", drivers["used"])
     assert job.oom["coverage"]["missing"] == []
 
 
