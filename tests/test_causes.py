@@ -70,10 +70,13 @@ def test_causes_and_their_advice(tmp_path, torch, part):
 
     first = {name: failures[name]["causes"][0] for name in having}
     run_all(tmp_path / "advised", torch, [f"{name}={first[name]['advice']}" for name in having])
-    advised = {name: peak(tmp_path / "advised" / name) for name in having}
+    # The jobs are sized for the newest PyTorch. On another, only a promise has to hold.
+    finishing = [name for name in having if torch == NEWEST or first[name]["enough"]]
+    advised = {name: peak(tmp_path / "advised" / name) for name in finishing}
 
     # What PyTorch held at the failure, and holds no more. A leak's saving is as of that moment.
-    for name, cause in first.items():
+    for name in finishing:
+        cause = first[name]
         if (
             cause["id"] in ("kept-graphs", "growing-tensors", "checkpoint-on-gpu")
             and cause["bound"] == "exact"
