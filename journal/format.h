@@ -14,7 +14,10 @@ constexpr std::string_view kMagic = "\x89whyoom\n";
 constexpr std::string_view kExtension = ".rec";
 constexpr uint32_t kVersion = 1;
 
-constexpr size_t kHeaderBytes = 64 << 10;
+constexpr size_t kHeaderBytes = 128 << 10;
+// The second half of that is the whyoom program's, for the names of native frames.
+constexpr size_t kSymbolsOffset = 64 << 10;
+constexpr size_t kSymbolsBytes = kHeaderBytes - kSymbolsOffset;
 constexpr size_t kMaxFileBytes = size_t{1} << 30;
 constexpr size_t kMaxEntryBytes = 4096;
 constexpr size_t kMaxStackDepth = 1024;
@@ -276,7 +279,7 @@ struct Survey {
   uint64_t others;
   Sight sight;  // none: the row is empty
   uint32_t other_count;
-  Neighbour largest[4];
+  Neighbour largest[8];
 };
 
 // What the whyoom program sees from outside the job.
@@ -286,6 +289,39 @@ struct Surroundings {
   Survey at_peaks[kMaxGpus];
   Survey latest[kMaxGpus];
   char versions[512];  // lines of a name, a tab and a version
+};
+
+// What the launcher and the scheduler said of the process. Zero or empty where they did not.
+struct Launch {
+  char job[40];           // the scheduler's number for it, with its index in an array
+  uint64_t key;           // equal for the ranks that a scheduler or MPI started together
+  uint64_t memory_limit;  // on this host
+  uint64_t deadline;      // in seconds since 1970
+  uint32_t world_size;
+  uint32_t restarts;
+};
+
+enum class Limiter : uint32_t { kNone, kMachine, kCgroup, kScheduler };
+
+// The host's memory, against the tightest limit on the process.
+struct HostMemory {
+  Limiter limiter;  // none: nothing was measured
+  uint32_t kills;   // by the kernel for lack of it, just before the end; or kUncounted
+  uint64_t limit;
+  uint64_t used;  // the most in the last seconds, by all that share the limit, without file cache
+  uint64_t peak;
+  uint64_t own_peak;  // resident in this process
+
+  static constexpr uint32_t kUncounted = UINT32_MAX;
+};
+
+// What the watcher last saw of the process. Times are nanoseconds since 1970, or zero.
+struct Vitals {
+  uint64_t seen;       // running
+  uint64_t allocated;  // last seen to
+  uint64_t ended;
+  uint64_t launcher;  // equal for the children of one
+  HostMemory host;
 };
 
 // Tells a process from a later one with its pid, and from one on another machine.
@@ -311,15 +347,20 @@ struct Header {
   int32_t end_code;  // exit code or signal
   int32_t rank;      // negative: none
   uint32_t keep;
-  // The whyoom program writes these three, and `surroundings`.
+  // The whyoom program writes these three, `vitals` and `surroundings`.
   uint64_t surveyed_clock;  // it has looked at the card since every failure up to this
   uint64_t reported_clock;  // of the failure that was last reported
   uint32_t concluded;       // the job's end has been dealt with
   int32_t cuda_version;     // the newest that the driver supports, as 12040; zero if unknown
   Identity identity;
   char host[72];
-  char roll[512];      // the file in which `whyoom run` lists its recordings
-  char command[4096];  // arguments, each ended by a zero byte
+  uint64_t started;  // nanoseconds since 1970
+  uint64_t copied;   // likewise, if this is a copy of the live file
+  Launch launch;
+  Vitals vitals;
+  char roll[512];          // the file in which `whyoom run` lists its recordings
+  char destination[1024];  // of copies, if the live file is on the node's own disk
+  char command[4096];      // arguments, each ended by a zero byte, with secrets masked
   uint64_t command_bytes;
   uint32_t device_count;  // that the job can see; zero if unknown
   uint32_t spare;
@@ -351,7 +392,7 @@ struct Header {
     return last;
   }
 };
-static_assert(sizeof(Header) == 49640 && sizeof(Header) <= kHeaderBytes);
+static_assert(sizeof(Header) == 60296 && sizeof(Header) <= kSymbolsOffset);
 
 enum class ChunkKind : uint32_t { kSlots = 1, kEntries };
 

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <chrono>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
@@ -41,6 +42,10 @@ uint64_t start_ticks(int pid) {
 
 }  // namespace
 
+uint64_t unix_nanoseconds() {
+  return std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
+}
+
 Identity own_identity() {
   Identity identity{};
   identity.pid = getpid();
@@ -57,12 +62,14 @@ bool is_alive(int pid) {
   return has_proc ? start_ticks(pid) != 0 : kill(pid, 0) == 0;
 }
 
-bool is_running(const Identity& identity) {
+bool is_from_here(const Identity& identity) {
   static const Identity here = own_identity();
-  if (identity.pid <= 0 || identity.pid_namespace != here.pid_namespace ||
-      std::memcmp(identity.boot_id, here.boot_id, sizeof here.boot_id) != 0) {
-    return false;
-  }
+  return identity.pid > 0 && identity.pid_namespace == here.pid_namespace &&
+         std::memcmp(identity.boot_id, here.boot_id, sizeof here.boot_id) == 0;
+}
+
+bool is_running(const Identity& identity) {
+  if (!is_from_here(identity)) return false;
   if (identity.start_ticks == 0) return is_alive(identity.pid);
   return start_ticks(identity.pid) == identity.start_ticks;
 }

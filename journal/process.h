@@ -5,7 +5,12 @@
 
 namespace whyoom::journal {
 
+uint64_t unix_nanoseconds();
+
 Identity own_identity();
+
+// Whether its pid means here what it meant there.
+bool is_from_here(const Identity& identity);
 
 bool is_alive(int pid);
 

@@ -41,8 +41,12 @@ std::string read_recording(int descriptor) {
   if (static_cast<size_t>(status.st_size) > kMaxFileBytes) {
     throw Unreadable("it is larger than 1 GiB, the limit for a recording");
   }
-  // A running job may add a chunk between the two calls.
-  return read_start(descriptor, status.st_size + (4 << 20));
+  std::string contents = read_start(descriptor, status.st_size);
+  // A running job may have added a chunk between the two calls.
+  const auto first_size = status.st_size;
+  if (fstat(descriptor, &status) == 0 && status.st_size != first_size)
+    contents = read_start(descriptor, std::min<size_t>(status.st_size + (4 << 20), kMaxFileBytes));
+  return contents;
 }
 
 void forget_if_absurd(uint64_t& bytes) {
@@ -95,6 +99,10 @@ void Reader::read_header() {
     return static_cast<size_t>(end - reinterpret_cast<const char*>(&header_)) <= contents_.size();
   };
   header_.command_bytes = std::min<uint64_t>(header_.command_bytes, sizeof header_.command);
+  HostMemory& host = header_.vitals.host;
+  if (host.limiter > Limiter::kScheduler ||
+      std::max({host.limit, host.used, host.peak, host.own_peak}) > kMaxAllocationBytes)
+    host = {};
   for (Oom& oom : header_.ooms) {
     if (!is_whole(oom) || oom.moment.device >= kMaxDevices) oom.clock = 0;
     check_totals(oom.moment);

@@ -30,6 +30,12 @@ class Reader {
   // What is wrong with a file that still yields something, or empty.
   const std::string& damage() const { return damage_; }
 
+  // As much of their place as the file has.
+  std::string_view symbols() const {
+    return std::string_view(contents_).substr(std::min(kSymbolsOffset, contents_.size()),
+                                              kSymbolsBytes);
+  }
+
   std::optional<std::string_view> text(Id id) const { return payload(id, EntryKind::kText); }
   std::optional<std::vector<int64_t>> shape(const Tag& tag) const;
   static Id program(const Tag& tag);  // zero if it has none

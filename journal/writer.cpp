@@ -4,9 +4,9 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <chrono>
 #include <cstring>
 
+#include "journal/process.h"
 #include "journal/shape.h"
 
 namespace whyoom::journal {
@@ -16,10 +16,6 @@ constexpr size_t kSmallestChunk = 16 << 10;
 constexpr size_t kLargestChunk = 1 << 20;
 // A job that generates code without end must not grow the recording without end.
 constexpr size_t kMaxInternedBytes = 16 << 20;
-
-uint64_t unix_nanoseconds() {
-  return std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
-}
 
 // Batches vary, so a trend survives a few rounds without a new high.
 void follow(Trend& trend, uint64_t bytes, uint32_t step) {
@@ -47,6 +43,7 @@ bool Writer::create(const std::string& path) {
   header_->version = kVersion;
   header_->file_bytes = kHeaderBytes;
   header_->rank = -1;
+  header_->started = unix_nanoseconds();
   kMagic.copy(header_->magic, sizeof header_->magic);
   return true;
 }

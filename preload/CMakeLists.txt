@@ -1,6 +1,7 @@
 add_library(whyoom SHARED
-  blocks.cpp driver.cpp ending.cpp linker.cpp loaded_objects.cpp message.cpp native_stack.cpp
-  pool.cpp private_heap.cpp recorder.cpp scope.S scope.cpp steps.cpp thread_state.cpp watcher.cpp
+  blocks.cpp driver.cpp ending.cpp launch.cpp linker.cpp loaded_objects.cpp message.cpp native_stack.cpp
+  placement.cpp pool.cpp private_heap.cpp recorder.cpp scope.S scope.cpp secrets.cpp
+  steps.cpp thread_state.cpp watcher.cpp
   ../cupti/library.cpp ../cupti/source.cpp
   cuda/arrays.cpp cuda/books.cpp cuda/contexts.cpp cuda/faults.cpp cuda/graphs.cpp cuda/hooks.cpp
   cuda/imports.cpp cuda/plain.cpp cuda/stream_ordered.cpp cuda/virtual_memory.cpp
@@ -13,7 +14,7 @@ add_library(whyoom SHARED
   tensorflow/sites.cpp tensorflow/variables.cpp
   torch/adapter.cpp torch/autograd.cpp torch/census.cpp torch/context.cpp torch/hooks.cpp
   torch/marks.cpp torch/modules.cpp torch/operators.cpp torch/progress.cpp
-  torch/tensors.cpp
+  torch/sharding.cpp torch/tensors.cpp
   xla/assignment.cpp xla/module.cpp xla/peak.cpp xla/program.cpp xla/refusal.cpp)
 
 # The job's exceptions pass through our frames, and its unwinder must find no handler of our

@@ -6,6 +6,7 @@
 #include <cstdio>
 #include <ctime>
 
+#include "journal/copy.h"
 #include "journal/process.h"
 #include "preload/message.h"
 #include "preload/recorder.h"
@@ -45,11 +46,17 @@ void record_exit(int status) {
   record_end(journal::End::kExited);
 
   const journal::Oom* oom = header.last_oom();
-  if (header.last_failure_clock() != 0 && wait_for_report(*recorder)) return;
+  // A scheduler ends the watcher with the job, so a recording that stays is finished first.
+  const bool stays = !header.succeeded() || header.keep != 0;
+  if ((stays || header.last_failure_clock() != 0) && wait_for_report(*recorder)) return;
   if (header.roll[0] != '\0' && access(header.roll, F_OK) == 0) return;  // left to `whyoom run`
   const char* path = recorder->path().c_str();
-  if (header.succeeded()) {
-    if (header.keep == 0) unlink(path);
+  if (header.destination[0] != '\0' && (!stays || journal::copy_out(path, header.destination))) {
+    unlink(path);
+    path = header.destination;
+  }
+  if (!stays) {
+    unlink(path);
   } else if (oom != nullptr && !header.recovered(*oom)) {
     // No std::string: this may run in a signal handler.
     char place[32] = "the host";

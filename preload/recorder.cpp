@@ -4,7 +4,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <climits>
 #include <cstdlib>
 #include <cstring>
 
@@ -12,7 +11,10 @@
 #include "journal/process.h"
 #include "preload/cuda/handlers.h"
 #include "preload/driver.h"
+#include "preload/launch.h"
 #include "preload/message.h"
+#include "preload/placement.h"
+#include "preload/secrets.h"
 #include "preload/thread_state.h"
 #include "preload/watcher.h"
 
@@ -21,39 +23,6 @@ namespace {
 
 std::mutex start_mutex;
 std::atomic<bool> gave_up = false;
-
-const char* variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr && *value != '\0' ? value : nullptr;
-}
-
-void make_folders(const std::string& folder) {
-  for (size_t end = 0; end != std::string::npos;) {
-    end = folder.find('/', end + 1);
-    mkdir(folder.substr(0, end).c_str(), 0777);
-  }
-}
-
-std::string host_name() {
-  char name[HOST_NAME_MAX + 1] = {};
-  gethostname(name, sizeof name - 1);
-  return name;
-}
-
-// Sets errno on failure. Never overwrites: a pid can come round again, and exec keeps it.
-bool create_in(const char* folder, journal::Writer& writer) {
-  char absolute[PATH_MAX];
-  if (realpath(folder, absolute) == nullptr) return false;
-  const std::string host = host_name();
-  const std::string stem = std::string(absolute) + "/whyoom-" +
-                           host.substr(0, host.find_first_of("./")) + "-" +
-                           std::to_string(getpid());
-  for (int attempt = 1;; ++attempt) {
-    const std::string suffix = attempt == 1 ? "" : "-" + std::to_string(attempt);
-    if (writer.create(stem + suffix + std::string(journal::kExtension))) return true;
-    if (errno != EEXIST) return false;
-  }
-}
 
 }  // namespace
 
@@ -76,13 +45,14 @@ Recorder* Recorder::start() {
   const std::lock_guard lock(start_mutex);
   if (gave_up || active() != nullptr) return active();
   auto* recorder = new Recorder;  // never destroyed: hooks run until the process is gone
-  if (!recorder->open_journal()) {
+  if (!create_recording(recorder->writer_)) {
     gave_up = true;
     delete recorder;
     return nullptr;
   }
   recorder->describe_process();
   recorder->join_roll();
+  copy_to_destination(recorder->writer_);
   if (!adopts_orphans()) recorder->watch();
   started_ = recorder;
   active_ = recorder;
@@ -127,24 +97,6 @@ void Recorder::forget_after_fork() {
   started_ = nullptr;
 }
 
-bool Recorder::open_journal() {
-  const char* chosen = variable("WHYOOM_DIR");
-  if (chosen != nullptr) make_folders(chosen);
-  if (create_in(chosen != nullptr ? chosen : ".", writer_)) return true;
-  const std::string problem =
-      "cannot write to " +
-      (chosen != nullptr ? std::string("WHYOOM_DIR ") + chosen : "the working directory") + " (" +
-      std::strerror(errno) + ")";
-  for (const char* folder : {variable("TMPDIR"), "/tmp", "/dev/shm"}) {
-    if (folder != nullptr && create_in(folder, writer_)) {
-      say("%s; recording in %s instead.", problem.c_str(), folder);
-      return true;
-    }
-  }
-  say("%s, nor to a temporary folder. The job goes on unrecorded.", problem.c_str());
-  return false;
-}
-
 void Recorder::describe_process() {
   journal::Header& about = header();
   about.identity = journal::own_identity();
@@ -157,8 +109,10 @@ void Recorder::describe_process() {
   read_rank();
   const int file = open("/proc/self/cmdline", O_RDONLY | O_CLOEXEC);
   if (file < 0) return;
-  about.command_bytes = std::max<ssize_t>(read(file, about.command, sizeof about.command), 0);
+  std::string command(2 * sizeof about.command, '\0');  // a secret may cross the end
+  command.resize(std::max<ssize_t>(read(file, command.data(), command.size()), 0));
   close(file);
+  about.command_bytes = with_secrets_masked(command).copy(about.command, sizeof about.command);
 }
 
 // Late, since a job often sets these itself.
@@ -178,16 +132,8 @@ void Recorder::read_settings() {
 }
 
 void Recorder::read_rank() {
-  for (const char* name :
-       {"RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"}) {
-    const char* text = variable(name);
-    char* end = nullptr;
-    const long rank = text != nullptr ? std::strtol(text, &end, 10) : -1;
-    if (rank >= 0 && rank <= INT_MAX && *end == '\0') {
-      header().rank = static_cast<int32_t>(rank);
-      return;
-    }
-  }
+  if (const int rank = own_rank(); rank >= 0) header().rank = rank;
+  header().launch = own_launch();
 }
 
 // `whyoom run` learns of its recordings from a file that it names in WHYOOM_ROLL.

@@ -55,7 +55,6 @@ class Recorder {
   void read_rank();
 
  private:
-  bool open_journal();
   void describe_process();
   void read_settings();
   void join_roll();

@@ -1,17 +1,20 @@
 add_library(analyzer STATIC
-  folding.cpp gaps.cpp ledger.cpp libraries.cpp origins.cpp ranking.cpp recording.cpp replay.cpp
-  sizes.cpp stacks.cpp symbols.cpp terminal.cpp user_line.cpp verdict.cpp
-  formats/fault_text.cpp formats/json.cpp formats/phrases.cpp formats/text.cpp
-  outside/nvml.cpp outside/survey.cpp outside/versions.cpp)
+  differences.cpp ending.cpp folding.cpp gaps.cpp holes.cpp ledger.cpp libraries.cpp loading.cpp
+  origins.cpp ranking.cpp recording.cpp replay.cpp runs.cpp sizes.cpp stacks.cpp symbol_table.cpp
+  symbols.cpp terminal.cpp user_line.cpp verdict.cpp log.cpp
+  formats/fault_text.cpp formats/json.cpp formats/phrases.cpp formats/run_text.cpp formats/text.cpp
+  outside/cgroup.cpp outside/nvml.cpp outside/processes.cpp outside/survey.cpp outside/versions.cpp
+  outside/vitals.cpp)
 target_link_libraries(analyzer PUBLIC journal_reader logging nlohmann_json::nlohmann_json
                       ${CMAKE_DL_LIBS} PRIVATE elfutils)
 
 add_subdirectory(causes)
 add_subdirectory(explain)
 
-add_executable(whyoom_program main.cpp log.cpp commands/conclude.cpp commands/doctor.cpp
+add_executable(whyoom_program main.cpp commands/conclude.cpp commands/doctor.cpp
                commands/explain.cpp commands/job.cpp commands/job_environment.cpp
                commands/report.cpp commands/run.cpp commands/watch.cpp)
+target_sources(whyoom_program PRIVATE commands/claims.cpp commands/keeping.cpp commands/tidy.cpp)
 set_target_properties(whyoom_program PROPERTIES OUTPUT_NAME whyoom)
 target_compile_definitions(whyoom_program PRIVATE WHYOOM_VERSION="${PROJECT_VERSION}")
 target_link_libraries(whyoom_program PRIVATE explainer analyzer CLI11::CLI11)

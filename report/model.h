@@ -181,6 +181,7 @@ struct Oom {
   std::vector<OtherRequest> others;
   uint64_t unix_nanoseconds = 0;
   uint64_t allocations_after = 0;
+  Bytes largest_hole{};  // in the pool that refused, among blocks for requests of this size
   journal::History history{};
   journal::Course course{};
   Text optimizer{};
@@ -200,10 +201,31 @@ struct Fault {
 
 enum class Ending : uint8_t { kExited, kSignal, kVanished, kRunning };
 
+struct HostMemory {
+  std::string_view source;  // of the limit
+  int64_t limit = 0;
+  int64_t used = 0;
+  int64_t peak = 0;
+  int64_t own_peak = 0;
+  std::optional<uint32_t> kills;
+};
+
+// Nanoseconds since 1970 on the process's host, or zero.
+struct Times {
+  uint64_t started = 0;
+  uint64_t seen = 0;
+  uint64_t allocated = 0;
+  uint64_t ended = 0;
+};
+
 struct Process {
   std::string recording;
+  bool is_outline = false;  // its allocations are only summed by role
   int pid = 0;
   std::optional<int> rank;
+  std::optional<int> world_size;
+  Text job;
+  uint32_t restarts = 0;
   std::string host;
   std::vector<std::string> command;
   bool simulated = false;
@@ -211,7 +233,14 @@ struct Process {
   bool succeeded = false;
   std::optional<int> exit_code;
   std::optional<int> signal;
-  uint64_t oom_count = 0;  // including those that the recording no longer holds
+  Times times;
+  std::optional<uint64_t> copy_age;  // in seconds, if the process may have gone on since
+  bool is_at_time_limit = false;
+  std::optional<HostMemory> host_memory;
+  std::optional<Cause> host_kill;  // if that memory is what ended it
+  uint32_t step = 0;               // the last
+  std::optional<Shape> input;      // likewise
+  uint64_t oom_count = 0;          // including those that the recording no longer holds
   std::vector<Oom> ooms;
   std::optional<Fault> fault;
   uint32_t device_count = 0;
@@ -233,10 +262,35 @@ struct FirstFailure {
   bool tied = false;
 };
 
+// Ranks that fared alike.
+struct RankGroup {
+  std::string_view fate;
+  std::string text;
+  std::vector<int> ranks;
+};
+
+struct Difference {
+  std::string_view id;
+  std::string text;
+};
+
+// Several ranks that were started together. Members are places in the report's processes.
+struct Run {
+  Text job;
+  uint32_t restarts = 0;
+  std::optional<int> world_size;
+  std::vector<size_t> members;
+  std::optional<size_t> first;  // to fail
+  std::vector<int> tied;        // ranks that may have failed before it
+  std::vector<Difference> differences;
+  std::vector<RankGroup> groups;
+};
+
 struct Report {
   std::string_view verdict;
   std::optional<FirstFailure> first_failure;
   std::vector<Process> processes;
+  std::vector<Run> runs;
 };
 
 }  // namespace whyoom::report

@@ -34,9 +34,9 @@ class Recording {
           &value, sizeof value);
   }
 
- private:
   void write(ptrdiff_t offset, const void* data, size_t bytes);
 
+ private:
   std::filesystem::path path_;
   int descriptor_;
 };

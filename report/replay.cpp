@@ -3,12 +3,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <csignal>
 #include <sstream>
 
 #include "journal/faults.h"
-#include "journal/process.h"
+#include "report/ending.h"
 #include "report/gaps.h"
+#include "report/holes.h"
 #include "report/ledger.h"
 #include "report/libraries.h"
 #include "report/origins.h"
@@ -55,8 +55,9 @@ std::vector<const Slot*> oldest_first(const journal::Reader& reader) {
 
 class Replay {
  public:
-  Replay(const journal::Reader& reader, Symbolizer& symbols)
-      : reader_(reader),
+  Replay(const journal::Reader& reader, Symbolizer& symbols, Detail detail)
+      : detail_(detail),
+        reader_(reader),
         header_(reader.header()),
         slots_(oldest_first(reader)),
         origins_(reader, symbols, slots_) {}
@@ -139,7 +140,10 @@ class Replay {
   }
 
   Allocation empty_group(const Slot& slot) {
-    Allocation group{0, 0, 0, role_name(slot.tag.role), origins_.of(slot.tag)};
+    // A block's role comes from its stack.
+    const bool is_plain = detail_ == Detail::kOutline && slot.kind == Kind::kTensor;
+    Allocation group{0, 0, 0, role_name(slot.tag.role),
+                     origins_.of(is_plain ? journal::Tag{} : slot.tag)};
     if (slot.kind == Kind::kTensor) return group;
     group.kind = memory_name(slot.memory);
     if (group.origin.library) group.role = role_in(*group.origin.library);
@@ -157,8 +161,10 @@ class Replay {
         continue;
       const journal::Tag& tag = slot->tag;
       const int kind = slot->kind == Kind::kTensor ? -1 : static_cast<int>(slot->memory);
-      const auto [place, is_new] =
-          by_kind_and_tag[kind].try_emplace({reinterpret_cast<const char*>(&tag), sizeof tag});
+      const auto [place, is_new] = by_kind_and_tag[kind].try_emplace(
+          detail_ == Detail::kOutline && kind < 0
+              ? role_name(tag.role)
+              : std::string_view(reinterpret_cast<const char*>(&tag), sizeof tag));
       if (is_new) {
         const Allocation empty = empty_group(*slot);
         place->second =
@@ -170,7 +176,9 @@ class Replay {
       const auto bytes = static_cast<int64_t>(slot->bytes);
       group.bytes += bytes;
       ++group.count;
-      const Birth birth{slot->step, slot->pass, slot->is_recorded != 0};
+      const Birth birth = detail_ == Detail::kFull
+                              ? Birth{slot->step, slot->pass, slot->is_recorded != 0}
+                              : Birth{};
       const auto is_like = [&](const Birth& other) {
         return std::tie(other.step, other.pass, other.is_recorded) ==
                std::tie(birth.step, birth.pass, birth.is_recorded);
@@ -201,29 +209,12 @@ class Replay {
     return seen;
   }
 
+  Detail detail_;
   const journal::Reader& reader_;
   const journal::Header& header_;
   std::vector<const Slot*> slots_;  // oldest first
   Origins origins_;
 };
-
-void describe_end(const journal::Header& header, Process& process) {
-  process.succeeded = header.succeeded();
-  switch (header.end) {
-    case journal::End::kExited:
-      process.exit_code = header.end_code;
-      [[fallthrough]];
-    case journal::End::kReplaced:
-      process.ended = Ending::kExited;
-      break;
-    case journal::End::kSignal:
-      process.signal = header.end_code;
-      process.ended = header.end_code == SIGKILL ? Ending::kVanished : Ending::kSignal;
-      break;
-    default:
-      process.ended = journal::is_running(header.identity) ? Ending::kRunning : Ending::kVanished;
-  }
-}
 
 std::vector<std::string> command_of(const journal::Header& header) {
   std::vector<std::string> words;
@@ -266,8 +257,8 @@ std::vector<Oom> failures(const journal::Reader& reader, Replay& replay, bool is
         {replay.moment(oom->moment, &header.surroundings.at_ooms[oom - header.ooms], true),
          header.recovered(*oom) ? Outcome::kRecovered : open, replay.request(oom->request),
          replay.other_requests(*oom), oom->unix_nanoseconds,
-         header.allocations - oom->allocations_before, oom->history, oom->course,
-         Text(reader.text(oom->course.optimizer)), reader.shape(oom->course.input),
+         header.allocations - oom->allocations_before, largest_hole(reader, *oom), oom->history,
+         oom->course, Text(reader.text(oom->course.optimizer)), reader.shape(oom->course.input),
          reader.shape(oom->course.largest_input)});
   }
   return ooms;
@@ -275,18 +266,27 @@ std::vector<Oom> failures(const journal::Reader& reader, Replay& replay, bool is
 
 }  // namespace
 
-Process replay(const journal::Reader& reader, std::string path, Symbolizer& symbols) {
+Process replay(const journal::Reader& reader, std::string path, Symbolizer& symbols,
+               Detail detail) {
   const journal::Header& header = reader.header();
   Process process;
   process.recording = std::move(path);
   process.pid = header.identity.pid;
   if (header.rank >= 0) process.rank = header.rank;
+  process.is_outline = detail == Detail::kOutline;
+  if (const auto size = static_cast<int>(header.launch.world_size); size > 0)
+    process.world_size = size;
+  if (header.launch.job[0] != '\0') process.job = journal::field_text(header.launch.job);
+  process.restarts = header.launch.restarts;
+  process.step = header.step;
+  process.input = reader.shape(header.course.input);
   process.host = journal::field_text(header.host);
   process.command = command_of(header);
   process.oom_count = header.oom_count;
   describe_end(header, process);
 
-  Replay state(reader, symbols);
+  symbols.offer(reader.symbols());
+  Replay state(reader, symbols, detail);
   process.ooms = failures(reader, state, process.ended == Ending::kRunning);
   if (header.fault.clock != 0) process.fault = state.fault(header.fault);
   process.device_count = header.device_count;

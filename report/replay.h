@@ -5,7 +5,10 @@
 
 namespace whyoom::report {
 
+enum class Detail : uint8_t { kFull, kOutline };
+
 // Rebuilds a process's memory at each moment that its recording kept.
-Process replay(const journal::Reader& reader, std::string path, Symbolizer& symbols);
+Process replay(const journal::Reader& reader, std::string path, Symbolizer& symbols,
+               Detail detail = Detail::kFull);
 
 }  // namespace whyoom::report

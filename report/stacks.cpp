@@ -4,11 +4,7 @@ namespace whyoom::report {
 
 const Stack& Stacks::native_frames(const journal::NativeFrame& frame) {
   const auto [place, is_new] = native_.try_emplace({frame.binary, frame.address}, 1);
-  const auto binary = is_new ? reader_.entry<journal::Binary>(frame.binary) : std::nullopt;
-  if (const auto path = binary ? reader_.text(binary->path) : std::nullopt) {
-    place->second = symbols_.frames_at(std::string(*path),
-                                       reader_.text(binary->build_id).value_or(""), frame.address);
-  }
+  if (is_new) place->second = symbols_.frames_of(reader_, frame);
   return place->second;
 }
 

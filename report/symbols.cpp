@@ -5,11 +5,13 @@
 #include <elfutils/libdw.h>
 #include <elfutils/libdwelf.h>
 #include <fcntl.h>
+#include <fmt/format.h>
 #include <gelf.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <filesystem>
+#include <utility>
 
 namespace whyoom::report {
 namespace {
@@ -72,7 +74,7 @@ class Symbolizer::Binary {
     dwarf_.reset(dwarf_begin_elf(elf_.get(), DWARF_C_READ, nullptr));
   }
 
-  const std::string& build_id() const { return build_id_; }
+  bool is(std::string_view build_id) const { return elf_ && build_id_ == build_id; }
 
   Stack frames_at(uint64_t address) const {
     Stack frames(1);
@@ -156,13 +158,35 @@ class Symbolizer::Binary {
 Symbolizer::Symbolizer() { elf_version(EV_CURRENT); }
 Symbolizer::~Symbolizer() = default;
 
-Stack Symbolizer::frames_at(const std::string& binary, std::string_view build_id,
-                            uint64_t return_address) {
-  std::unique_ptr<Binary>& opened = binaries_[binary];
-  if (!opened) opened = std::make_unique<Binary>(binary);
-  // The call is the instruction before the one that it returns to.
-  Stack frames = opened->build_id() == build_id ? opened->frames_at(return_address - 1) : Stack(1);
-  for (StackFrame& frame : frames) frame.binary = binary;
+Stack Symbolizer::frames_of(const journal::Reader& reader, const journal::NativeFrame& frame) {
+  const auto entry = reader.entry<journal::Binary>(frame.binary);
+  const Text binary(entry ? reader.text(entry->path) : std::nullopt);
+  if (!entry || !binary) return Stack(1);
+  const std::string_view build_id = reader.text(entry->build_id).value_or("");
+  const std::string key =
+      fmt::format("{:x} {:02x} {}", frame.address,
+                  fmt::join(std::vector<uint8_t>(build_id.begin(), build_id.end()), ""), *binary);
+  if (const auto place = places_.find(key); place != places_.end())
+    return found_[place->second].second;
+
+  for (Symbol& symbol : unpack_symbols(std::exchange(offered_, {})))
+    carried_.insert(std::move(symbol));
+  Stack frames(1);
+  bool is_found = true;
+  if (const auto carried = carried_.find(key); carried != carried_.end()) {
+    frames = carried->second;
+  } else {
+    std::unique_ptr<Binary>& opened = binaries_[*binary];
+    if (!opened) opened = std::make_unique<Binary>(*binary);
+    is_found = opened->is(build_id);
+    // The call is the instruction before the one that it returns to.
+    if (is_found) frames = opened->frames_at(frame.address - 1);
+  }
+  for (StackFrame& one : frames) one.binary = binary;
+  if (is_found) {
+    places_[key] = found_.size();
+    found_.emplace_back(key, frames);
+  }
   return frames;
 }
 

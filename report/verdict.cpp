@@ -3,21 +3,13 @@
 #include <algorithm>
 
 #include "report/causes/causes.h"
+#include "report/runs.h"
 
 namespace whyoom::report {
 namespace {
 
-// How far the clocks of two hosts may be taken to disagree.
-constexpr uint64_t kClockDoubtNanoseconds = 2'000'000'000;
-
-std::optional<uint64_t> time_of_failure(const Process& process) {
-  const Oom* oom = process.open_oom();
-  if (oom != nullptr && oom->outcome == Outcome::kFatal) return oom->unix_nanoseconds;
-  const Fault* fault = process.ended != Ending::kRunning ? process.open_fault() : nullptr;
-  return fault != nullptr ? std::optional(fault->unix_nanoseconds) : std::nullopt;
-}
-
 std::string_view verdict_on(const Process& failed) {
+  if (failed.host_kill) return "host-memory";
   if (const Oom* oom = failed.open_oom()) {
     if (!oom->moment.causes.empty() && oom->moment.causes[0].id == "not-oom") return "not-memory";
     return oom->moment.gpu ? "gpu-memory" : "host-memory";
@@ -25,33 +17,48 @@ std::string_view verdict_on(const Process& failed) {
   return failed.open_fault()->was_memory_short == false ? "not-memory" : "undecided";
 }
 
+// For processes none of which is known to have run out of memory.
+std::string_view verdict_without_failure(const std::vector<Process>& processes) {
+  std::string_view verdict = "no-failure";
+  for (const Process& process : processes) {
+    if (process.is_at_time_limit) {
+      verdict = "not-memory";
+    } else if (process.open_oom() != nullptr || process.open_fault() != nullptr ||
+               (!process.succeeded && process.ended != Ending::kRunning)) {
+      return "undecided";
+    }
+  }
+  return verdict;
+}
+
+FirstFailure first_failure_of(const Report& report, uint64_t time) {
+  for (const Run& run : report.runs) {
+    if (run.first == 0) return {0, !run.tied.empty()};
+  }
+  return {0, std::ranges::any_of(report.processes, [&](const Process& other) {
+            const auto later = time_of_failure(other);
+            return later && other.host != report.processes[0].host &&
+                   *later - time < kClockDoubtNanoseconds;
+          })};
+}
+
 }  // namespace
 
 Report judge(std::vector<Process> processes) {
   for (Process& process : processes) causes::diagnose(process);
-  const auto order = [](const Process& process) {
+  std::ranges::stable_sort(processes, {}, [](const Process& process) {
     return std::pair(time_of_failure(process).value_or(UINT64_MAX), process.rank);
-  };
-  std::stable_sort(processes.begin(), processes.end(),
-                   [&](const Process& a, const Process& b) { return order(a) < order(b); });
-  Report report{"no-failure", std::nullopt, std::move(processes)};
-  const auto any = [&](auto matches) {
-    return std::any_of(report.processes.begin(), report.processes.end(), matches);
-  };
-  if (const auto first =
+  });
+  Report report{verdict_without_failure(processes), std::nullopt, {}, runs_in(processes)};
+  report.processes = std::move(processes);
+  if (const auto time =
           report.processes.empty() ? std::nullopt : time_of_failure(report.processes[0])) {
     report.verdict = verdict_on(report.processes[0]);
-    report.first_failure = FirstFailure{0, any([&](const Process& other) {
-                                          const auto time = time_of_failure(other);
-                                          return time && other.host != report.processes[0].host &&
-                                                 *time - *first < kClockDoubtNanoseconds;
-                                        })};
-  } else if (any([](const Process& process) {
-               return process.open_oom() != nullptr || process.open_fault() != nullptr ||
-                      (!process.succeeded && process.ended != Ending::kRunning);
-             })) {
-    // Most host memory is not recorded, so that is not ruled out.
-    report.verdict = "undecided";
+    report.first_failure = first_failure_of(report, *time);
+    return report;
+  }
+  for (const Run& run : report.runs) {
+    if (run.first && !report.first_failure) report.first_failure = {*run.first, !run.tied.empty()};
   }
   return report;
 }

@@ -71,18 +71,17 @@ generate_stubs(library_stubs.cpp HEADERS cublas_v2.h cublasLt.h cudnn.h PREFIX "
                REFUSE "RNNDescriptor_v6|RNNParamsSize")
 add_stand_in(sim_libraries libwhyoom-sim-libraries.so libraries/cublas.cpp libraries/cudnn_graph.cpp
              libraries/cudnn_layers.cpp libraries/cudnn_legacy.cpp libraries/device_file.cpp
-             libraries/dlopen.S
+             libraries/dlopen.S libraries/nccl.cpp
              libraries/opening.cpp library_stubs.cpp)
-export_only(sim_libraries "" "cublas*; cudnn*; dlopen; stat64; __xstat64; statx")
+export_only(sim_libraries "" "cublas*; cudnn*; nccl*; dlopen; stat64; __xstat64; statx")
 
 # TensorFlow and XLA look each function up on a library's handle, which skips the shadows.
 # libraries/opening.cpp gives them one of these instead.
 foreach(major 8 9)
-  add_stand_in(sim_opened${major} libwhyoom-sim-opened-${major}.so libraries/nccl.cpp
-               libraries/opened.cpp)
+  add_stand_in(sim_opened${major} libwhyoom-sim-opened-${major}.so libraries/opened.cpp)
   target_compile_definitions(sim_opened${major} PRIVATE SIM_CUDNN_MAJOR=${major})
   target_link_options(sim_opened${major} PRIVATE LINKER:--no-as-needed)
   target_link_libraries(sim_opened${major} PRIVATE sim_libraries)
   set_target_properties(sim_opened${major} PROPERTIES SKIP_BUILD_RPATH ON)
-  export_only(sim_opened${major} "" "cu*; nccl*")
+  export_only(sim_opened${major} "" "cu*")
 endforeach()

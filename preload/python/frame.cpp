@@ -28,19 +28,22 @@ Object* Frame::local(int index) const {
 }
 
 Object* Frame::local(std::string_view name) const {
-  const auto place_in = [&](const char* list) {
-    const Owned names(const_cast<Object*>(code()), list);
-    for (int at = 0; const Object* next = item(names.get(), at); ++at) {
+  // The tuples of names lie just before the file's name, and never change.
+  constexpr int kCellNames = -16;  // from 3.11 on, of all variables
+  constexpr int kLocalNames = -32;
+  const auto place_in = [&](int list) {
+    auto* names = read_at<Object*>(code(), layout_->code_file + list);
+    for (int at = 0; const Object* next = item(names, at); ++at) {
       if (raw_text(next) == name) return at;
     }
     return kAbsent;
   };
   if (type_of(code()) != api()->code_type) return nullptr;
   // Up to 3.10 the cells follow the locals, and an argument that is one has moved there.
-  if (const int cell = layout_->minor <= 10 ? place_in("co_cellvars") : kAbsent; cell != kAbsent) {
+  if (const int cell = layout_->minor <= 10 ? place_in(kCellNames) : kAbsent; cell != kAbsent) {
     return slot(read_at<int>(code(), layout_->code_local_count) + cell);
   }
-  const int index = place_in("co_varnames");
+  const int index = place_in(layout_->minor <= 10 ? kLocalNames : kCellNames);
   return index != kAbsent ? slot(index) : nullptr;
 }
 

@@ -36,7 +36,7 @@ class Frame {
 
   // Arguments come first. Null if unset.
   Object* local(int index) const;
-  // By name, cells included. Needs the GIL.
+  // By name, cells included.
   Object* local(std::string_view name) const;
   Object* self() const { return local(0); }
 

@@ -69,7 +69,6 @@ class Labeller {
     });
   }
 
- private:
   journal::Id layer_of(const TensorImpl* tensor) {
     const Recorder::Locked journal = adapter_.recorder().journal();
     const journal::Slot* slot = journal->find_tensor(tensors_.address(tensor));
@@ -91,6 +90,7 @@ class Labeller {
     }
   }
 
+ private:
   Adapter& adapter_;
   TensorReader& tensors_;
   std::unordered_set<uint64_t> labelled_;
@@ -186,6 +186,8 @@ bool Census::take(Occasion occasion) {
     adapter_.name_early_allocations();
 
     Labeller labeller(adapter_);
+    for (const auto& kept : adapter_.modules().sharding().survey(modules, adapter_.modules()))
+      labeller.label(adapter_.tensors().unwrap(kept.tensor), kept.role, kept.layer);
     labeller.label_members(modules, "_parameters", Role::kParameter);
     for (Object* parameter : found.parameters) labeller.label_parameter(parameter, 0);
     for (Object* optimizer : found.optimizers) labeller.label_optimizer(optimizer);

@@ -106,6 +106,7 @@ Context locate(Recorder& recorder, ThreadState& thread, Modules& modules) {
   }
   if (node != nullptr) context.phase = Phase::kBackward;
   if (!frames.empty() && frames.back().mark == kCommunication) context.role = Role::kCommunication;
+  modules.sharding().refine(frames, context);
   return context;
 }
 

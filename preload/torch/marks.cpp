@@ -1,5 +1,7 @@
 #include "preload/torch/marks.h"
 
+#include <algorithm>
+
 namespace whyoom::torch {
 namespace {
 
@@ -31,6 +33,10 @@ constexpr Rule kRules[] = {
     {"", "_wrap_closure", kClosure},  // Lightning
 };
 
+constexpr std::string_view kShardingFolders[] = {
+    "torch/distributed/fsdp/", "torch/distributed/_composable/fsdp/", "deepspeed/runtime/zero/",
+    "deepspeed/runtime/comm/"};
+
 }  // namespace
 
 python::Mark mark_of(std::string_view file, std::string_view function) {
@@ -40,7 +46,10 @@ python::Mark mark_of(std::string_view file, std::string_view function) {
       return rule.mark;
     }
   }
-  return kUnmarked;
+  return std::ranges::any_of(kShardingFolders,
+                             [&](auto part) { return file.find(part) != file.npos; })
+             ? kSharding
+             : kUnmarked;
 }
 
 bool is_module_call(python::Frame frame) {

@@ -14,6 +14,7 @@ enum : python::Mark {
   kClosure,        // a training step that an optimizer calls back
   kCheckpoint,
   kCommunication,
+  kSharding,
   kCompiledCode,  // generated code, which has lost the layers
   kCompiler,      // which catches its own OOMs
 };

@@ -45,11 +45,18 @@ bool is_alive(const Object* module, const ModuleInfo& info) {
   return read_at<Object*>(info.weak_reference, python::kReferent) == module;
 }
 
+// fully_shard gives a module a new class, named after its own.
+std::string_view model_name(const Object* model) {
+  const std::string_view name = python::class_name(model);
+  const bool is_renamed = name.starts_with("FSDP") && python::has_base_named(model, "FSDPModule");
+  return name.substr(is_renamed ? 4 : 0);
+}
+
 journal::Id intern_layer(Recorder& recorder, const Object* model, uint32_t instance,
                          std::string_view name) {
   const Recorder::Locked journal = recorder.journal();
   const journal::Id model_id =
-      journal->intern(journal::Model{journal->text(python::class_name(model)), instance});
+      journal->intern(journal::Model{journal->text(model_name(model)), instance});
   return journal->intern(journal::Layer{model_id, journal->text(name)});
 }
 
@@ -67,7 +74,7 @@ class Modules::Namer {
         has_parent_.insert(child);
       });
       if (const auto instance = table_[module].instance) {
-        taken_.emplace(python::class_name(module), *instance);
+        taken_.emplace(model_name(module), *instance);
       }
     }
   }
@@ -137,7 +144,7 @@ class Modules::Namer {
     if (python::attribute(model, "_is_replica") != nullptr) return 0;  // DataParallel's copies
     std::optional<uint32_t>& instance = table_[model].instance;
     for (uint32_t candidate = 0; !instance; ++candidate) {
-      if (taken_.emplace(python::class_name(model), candidate).second) instance = candidate;
+      if (taken_.emplace(model_name(model), candidate).second) instance = candidate;
     }
     return *instance;
   }

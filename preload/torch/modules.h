@@ -8,6 +8,7 @@
 
 #include "journal/format.h"
 #include "preload/python/api.h"
+#include "preload/torch/sharding.h"
 
 namespace whyoom {
 class Recorder;
@@ -37,6 +38,8 @@ class Modules {
     if (const auto found = table_.find(module); found != table_.end()) change(found->second);
   }
 
+  Sharding& sharding() { return sharding_; }
+
   // The rest needs the GIL.
   std::vector<python::Object*> alive();
 
@@ -54,6 +57,7 @@ class Modules {
 
   std::mutex mutex_;
   Table table_;
+  Sharding sharding_;
 };
 
 // Calls visit(name, child) for each registered child.

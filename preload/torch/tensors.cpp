@@ -152,6 +152,13 @@ const TensorImpl* TensorReader::unwrap(const python::Object* object) {
         python::has_base_named(object, "torch._C._TensorBase"))) {
     return nullptr;
   }
+  // A sharded tensor is a shell around this rank's part, which it keeps in a slot.
+  if (python::has_base_named(object, "DTensor")) {
+    const python::Owned local(const_cast<python::Object*>(object), "_local_tensor");
+    return local.get() != nullptr && !python::has_base_named(local.get(), "DTensor")
+               ? unwrap(local.get())
+               : nullptr;
+  }
   // Older versions put a flag before the pointer.
   for (int offset = 16; payload_offset_ == 0 && offset <= 24; offset += 8) {
     const auto* tensor = read_at<const TensorImpl*>(object, offset);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "report/ending.h"
+
 namespace whyoom::report::causes {
 namespace {
 
@@ -35,11 +37,21 @@ std::vector<Cause> causes_of(const Case& seen, bool has_failed) {
 }  // namespace
 
 void diagnose(Process& process) {
-  for (Oom& oom : process.ooms) oom.moment.causes = causes_of(Case(process, oom), true);
+  for (Oom& oom : process.ooms) {
+    oom.moment.causes = causes_of(Case(process, oom), true);
+    // The others would need the allocations.
+    if (process.is_outline)
+      std::erase_if(oom.moment.causes, [](const Cause& cause) { return cause.id != "not-oom"; });
+  }
+  if (process.host_memory && was_killed_for_host_memory(process)) {
+    process.host_kill = host_kill(process, *process.host_memory);
+    for (Moment& moment : process.last) moment.causes = {*process.host_kill};
+    return;
+  }
   if (process.fault && process.fault->was_memory_short == false)
     process.fault->moment.causes = {device_fault(*process.fault)};
   // A job that finished has kept whatever it kept with no harm done.
-  if (process.succeeded || process.open_oom() != nullptr) return;
+  if (process.succeeded || process.open_oom() != nullptr || process.is_outline) return;
   for (Moment& moment : process.last) {
     Oom none;
     none.moment = moment;

@@ -36,6 +36,7 @@ namespace whyoom::report::causes {
 WHYOOM_CAUSES(WHYOOM_DECLARE)
 
 Cause device_fault(const Fault& fault);
+Cause host_kill(const Process& process, const HostMemory& host);
 
 // Fills in the causes of each moment.
 void diagnose(Process& process);

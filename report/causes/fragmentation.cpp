@@ -7,6 +7,8 @@ Verdict fragmentation(const Case& seen) {
   if (seen.pool == nullptr || seen.request == 0 || seen.shortfall > 0 ||
       !seen.is_share(seen.idle, 0.1) || memory_cap(seen) || workspace(seen))
     return std::nullopt;
+  // A piece that fits and was not used belongs to another stream, or to a CUDA graph.
+  if (seen.is_pytorch() && seen.oom.largest_hole >= seen.request) return std::nullopt;
   std::string fix;
   if (seen.is_pytorch()) {
     // The first of the two that is set wins, and they are not merged.

@@ -3,6 +3,38 @@
 
 namespace whyoom::report::causes {
 
+Cause host_kill(const Process& process, const HostMemory& host) {
+  constexpr int64_t kGibibyte = 1 << 30;
+  const int64_t asked = (std::max(host.limit, host.peak) / 2 * 3 + kGibibyte - 1) / kGibibyte;
+  const std::string use =
+      fmt::format("{} of the {} that the {} {} in use", size_text(host.used), size_text(host.limit),
+                  host.source, host.source == "machine" ? "has was" : "allows was");
+  std::vector<Advice> advice{
+      {.text = fmt::format("{}. What the job would have needed was never seen",
+                           process.job ? fmt::format("Ask for half as much again: --mem={0}G in "
+                                                     "Slurm, -M {0}GB in LSF",
+                                                     asked)
+                           : host.source == "machine"
+                               ? fmt::format("Try a machine with {} GiB", asked)
+                               : fmt::format("Raise the limit by half: --mem={0}G in Slurm, "
+                                             "--memory={0}g in Docker",
+                                             asked)),
+       .changes_results = false},
+      {host.own_peak * 2 < host.used
+           ? fmt::format("This process had at most {} of it: use fewer data loader workers, or "
+                         "fewer ranks on a host",
+                         size_text(host.own_peak))
+           : "Keep less in RAM: load the data piece by piece, and offload or pin less"}};
+  return {"host-memory",
+          host.kills.value_or(0) != 0
+              ? fmt::format("The kernel killed {} for lack of host memory. When last seen, {}.",
+                            process.ended == Ending::kVanished ? "a process"
+                                                               : "another process in its cgroup",
+                            use)
+              : fmt::format("The job was killed while {}.", use),
+          advice, "A GPU with more memory."};
+}
+
 Verdict host_memory(const Case& seen) {
   if (seen.moment.gpu) return std::nullopt;
   constexpr auto kUseless = "A GPU with more memory.";

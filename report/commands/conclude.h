@@ -12,7 +12,7 @@ void report_provisionally(Recording& recording);
 // For a job that has ended, or is waiting in its exit handler.
 void conclude(Recording& recording);
 
-// A run that succeeded leaves nothing, unless the user asked for it or was pointed to it.
-void remove_if_unwanted(const Recording& recording);
+// For a job that is still running: brings its copy up to date.
+void copy_while_running(Recording& recording);
 
 }  // namespace whyoom::report

@@ -1,7 +1,6 @@
 // Says what would be recorded on this machine. It creates no CUDA context and imports no framework.
 #include <dlfcn.h>
 #include <fmt/format.h>
-#include <sys/vfs.h>
 #include <unistd.h>
 
 #include <filesystem>
@@ -9,6 +8,7 @@
 #include <sstream>
 
 #include "cupti/places.h"
+#include "journal/file_systems.h"
 #include "report/commands/commands.h"
 #include "report/outside/nvml.h"
 #include "report/sizes.h"
@@ -168,15 +168,6 @@ std::string python_lines(const Python& python) {
                                    "blocks with stacks.");
 }
 
-bool is_on_network(const fs::path& folder) {
-  // NFS, Lustre, GPFS, BeeGFS, Ceph, and two of SMB.
-  constexpr uint32_t kMagics[] = {0x6969,     0x0bd00bd0, 0x47504653, 0x19830326,
-                                  0x00c36400, 0xff534d42, 0xfe534d42};
-  struct statfs status {};
-  return statfs(folder.c_str(), &status) == 0 &&
-         std::ranges::find(kMagics, static_cast<uint32_t>(status.f_type)) != std::end(kMagics);
-}
-
 std::string folder_line() {
   const char* chosen = std::getenv("WHYOOM_DIR");
   std::error_code error;
@@ -195,8 +186,8 @@ std::string folder_line() {
   return fmt::format("{} {}, with {} free.{}", folder.string(),
                      existing == folder ? "can be written" : "would be made",
                      format_size(static_cast<double>(fs::space(existing, error).available)),
-                     is_on_network(existing)
-                         ? " It is on a network file system: set WHYOOM_DIR to a local disk."
+                     !journal::is_local(existing)
+                         ? " It is not a local disk, so it gets copies of a recording on the node."
                          : "");
 }
 

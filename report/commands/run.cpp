@@ -1,19 +1,22 @@
-
 #include <fmt/format.h>
-
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <fstream>
+#include <thread>
 
+#include "journal/file_systems.h"
 #include "journal/process.h"
 #include "report/commands/conclude.h"
 #include "report/commands/job.h"
 #include "report/commands/job_environment.h"
+#include "report/commands/keeping.h"
 #include "report/error.h"
 #include "report/formats/phrases.h"
 #include "report/log.h"
 #include "report/replay.h"
+#include "report/terminal.h"
+#include "report/verdict.h"
 
 namespace whyoom::report {
 namespace {
@@ -24,7 +27,8 @@ class Scratch {
   Scratch(const char* variable, std::string_view purpose) {
     for (const char* folder :
          {static_cast<const char*>(std::getenv("TMPDIR")), "/tmp", "/dev/shm"}) {
-      if (folder == nullptr || *folder != '/') continue;
+      // Other hosts must not see it: their processes have to clean up after themselves.
+      if (folder == nullptr || *folder != '/' || !journal::is_local(folder)) continue;
       std::string path = fmt::format("{}/whyoom-{}-XXXXXX", folder, purpose);
       const int file = mkstemp(path.data());
       if (file < 0) continue;
@@ -60,6 +64,47 @@ void add_ending(Recording& recording, int status) {
   recording.set(&journal::Header::end, exited ? journal::End::kExited : journal::End::kSignal);
 }
 
+// Only the watcher knows what the host's memory was.
+void wait_for_watcher(const Recording& recording) {
+  constexpr int kMostPauses = 100;
+  for (int pause = 0; pause < kMostPauses; ++pause) {
+    const journal::Header header = recording.header();
+    if (header.vitals.seen == 0 || header.vitals.ended != 0 || header.succeeded()) return;
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
+  }
+}
+
+void sum_up(std::vector<Process> processes, int status) {
+  const Report report = judge(std::move(processes));
+  std::vector<bool> is_told(report.processes.size());
+  for (const Run& run : report.runs) {
+    if (!run.first) continue;
+    const Process& first = report.processes[*run.first];
+    // Ranks on other hosts may have failed earlier.
+    if (run.groups.back().fate != "absent") {
+      std::fputs(("\n" + run_text(report, run)).c_str(), stderr);
+    } else if (first.open_oom() == nullptr) {
+      log_info(
+          fmt::format("ranks on {} failed. For all ranks, run: whyoom report {}", first.host,
+                      shell_quoted(std::filesystem::path(first.recording).parent_path().string())));
+    }
+    for (const size_t member : run.members) is_told[member] = true;
+  }
+  std::vector<Process> succeeded;
+  for (size_t i = 0; i < report.processes.size(); ++i) {
+    const Process& process = report.processes[i];
+    if (process.succeeded) {
+      succeeded.push_back(process);
+    } else if (!is_told[i] && process.ooms.empty() && !process.fault && !process.host_kill) {
+      log_info(fmt::format("pid {} failed, and no failed GPU allocation was recorded. See {}",
+                           process.pid, process.recording));
+    }
+  }
+  if (status == 0 && !succeeded.empty()) {
+    if (const std::string peak = peak_text(succeeded); !peak.empty()) log_info(peak);
+  }
+}
+
 void conclude_all(const std::vector<std::string>& paths, pid_t job, int status) {
   Symbolizer symbols;
   std::vector<Process> processes;
@@ -72,19 +117,16 @@ void conclude_all(const std::vector<std::string>& paths, pid_t job, int status) 
       if (header.identity.pid == job && header.end != journal::End::kReplaced) {
         add_ending(recording, status);
       }
+      wait_for_watcher(recording);
       conclude(recording);
-      if (status == 0 && recording.header().succeeded()) {
-        processes.push_back(replay(recording.read(), path, symbols));
-      } else if (header.last_failure_clock() == 0 && !recording.header().succeeded()) {
-        log_info(fmt::format("pid {} failed, and no failed GPU allocation was recorded. See {}",
-                             header.identity.pid, path));
-      }
-      remove_if_unwanted(recording);
+      processes.push_back(
+          replay(recording.read(), public_path(recording), symbols, Detail::kOutline));
+      put_away(recording);
     } catch (const std::exception& error) {
       log_warning(error.what());  // the job's status matters more
     }
   }
-  if (const std::string peak = peak_text(processes); !peak.empty()) log_info(peak);
+  sum_up(std::move(processes), status);
 }
 
 }  // namespace
@@ -102,7 +144,7 @@ int run_command(const RunOptions& options) {
   const std::vector<std::string> recordings = roll.take();
   conclude_all(recordings, job, status);
   if (status == 0 && recordings.empty() && roll.exists()) {
-    log_info("no GPU allocation was recorded.");
+    log_info("no GPU allocation was recorded on this host.");
   }
   cards.reset();  // a signal runs no destructor
   return end_like(status);

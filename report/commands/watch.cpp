@@ -11,8 +11,11 @@
 #include "journal/process.h"
 #include "report/commands/commands.h"
 #include "report/commands/conclude.h"
+#include "report/commands/keeping.h"
+#include "report/commands/tidy.h"
 #include "report/error.h"
 #include "report/outside/survey.h"
+#include "report/outside/vitals.h"
 
 namespace whyoom::report {
 namespace {
@@ -22,6 +25,7 @@ using Clock = std::chrono::steady_clock;
 
 constexpr std::chrono::milliseconds kPollInterval = 100ms;
 constexpr auto kQuietBeforeProvisional = 5s;
+constexpr auto kBetweenSaves = 30s;
 constexpr auto kTimeForExecToFail = 2s;
 constexpr auto kTimeForRunToAddSignal = 300ms;
 
@@ -72,6 +76,30 @@ uint64_t unanswered_failure(const journal::Header& header) {
   return unanswered ? oom->clock : 0;
 }
 
+// Keeps the symbols and the copy fresh, for a job that is killed together with its watcher.
+class Saver {
+ public:
+  // Before the job goes on, so only what is quick.
+  void note_failure(Recording& recording) {
+    if (++failures_ <= journal::kFirstOoms) copy_while_running(recording);
+    due_ = std::min(due_, Clock::now() + (failures_ <= journal::kFirstOoms ? 1s : 5s));
+  }
+
+  void update(Recording& recording) {
+    if (Clock::now() < due_) return;
+    save_symbols(recording);
+    copy_while_running(recording);
+    // Most of a job's memory comes in its first seconds.
+    interval_ = std::min(2 * interval_, kBetweenSaves);
+    due_ = Clock::now() + interval_;
+  }
+
+ private:
+  std::chrono::seconds interval_ = 1s;
+  Clock::time_point due_ = Clock::now() + 1s;
+  int failures_ = 0;
+};
+
 void wait_for_end(Recording& recording) {
   // Where the kernel has no pidfd, poll ignores the -1 and only sleeps.
   pollfd job{static_cast<int>(syscall(SYS_pidfd_open, recording.header().identity.pid, 0)), POLLIN,
@@ -79,22 +107,33 @@ void wait_for_end(Recording& recording) {
   Steady failure;
   Steady replaced;
   Surveyor surveyor;
-  for (;;) {
+  Saver saver;
+  VitalsKeeper vitals(recording.header());
+  for (bool is_first = true;; is_first = false) {
     const journal::Header header = recording.header();
     const bool is_replaced = header.end == journal::End::kReplaced;
-    if (header.end != journal::End::kNone && !is_replaced) return;
-    if (replaced.has_lasted(is_replaced ? 1 : 0, kTimeForExecToFail)) return;
-    if (!journal::is_running(header.identity)) {
-      if (header.roll[0] != '\0' && recording.header().end == journal::End::kNone) {
-        std::this_thread::sleep_for(kTimeForRunToAddSignal);
-      }
-      return;
-    }
+    if ((header.end != journal::End::kNone && !is_replaced) ||
+        replaced.has_lasted(is_replaced ? 1 : 0, kTimeForExecToFail) ||
+        !journal::is_running(header.identity))
+      break;
+    vitals.update(recording, header);
     surveyor.update(recording, header);
+    if (const uint64_t clock = header.last_failure_clock(); clock > header.surveyed_clock) {
+      saver.note_failure(recording);
+      recording.set(&journal::Header::surveyed_clock, clock);
+    }
+    if (is_first) tidy_beside(recording);
+    saver.update(recording);
     if (failure.has_lasted(unanswered_failure(header), kQuietBeforeProvisional)) {
       report_provisionally(recording);
     }
     if (poll(&job, 1, static_cast<int>(kPollInterval.count())) > 0) job.fd = -1;
+  }
+  const journal::Header header = recording.header();
+  vitals.note_end(recording, header);
+  if (header.roll[0] != '\0' && header.end == journal::End::kNone) {
+    copy_while_running(recording);
+    std::this_thread::sleep_for(kTimeForRunToAddSignal);
   }
 }
 

@@ -2,22 +2,24 @@
 #pragma once
 
 #include <array>
+#include <ostream>
 
 #include "report/model.h"
 
 namespace whyoom::report {
 
 std::string render_text(const Report& report);
-std::string render_json(const Report& report);
+inline void write_text(const Report& report, std::ostream& out) { out << render_text(report); }
+void write_json(const Report& report, std::ostream& out);
 
 struct Format {
   std::string_view name;
-  std::string (*render)(const Report&);
+  void (*write)(const Report&, std::ostream&);
 };
 
 inline constexpr std::array kFormats = {
-    Format{"text", render_text},
-    Format{"json", render_json},
+    Format{"text", write_text},
+    Format{"json", write_json},
 };
 
 }  // namespace whyoom::report

@@ -2,6 +2,7 @@
 
 #include "report/formats/formats.h"
 #include "report/formats/phrases.h"
+#include "report/loading.h"
 #include "report/terminal.h"
 
 namespace whyoom::report {
@@ -172,18 +173,31 @@ Json identity_json(const Process& process) {
   return {{"pid", process.pid}, {"rank", or_null(process.rank)}, {"host", process.host}};
 }
 
+Json host_json(const HostMemory& host) {
+  return {{"limit", host.limit},
+          {"limit_source", host.source},
+          {"used", host.used},
+          {"peak", host.peak},
+          {"own_peak", host.own_peak != 0 ? Json(host.own_peak) : Json(nullptr)},
+          {"kills", or_null(host.kills)}};
+}
+
 Json process_json(const Process& process) {
   std::string command;
   for (const std::string& word : process.command) {
     command.append(command.empty() ? "" : " ").append(shell_quoted(word));
   }
   Json out = identity_json(process);
+  out["job"] = or_null(process.job);
   out["command"] = command;
   out["recording"] = process.recording;
   out["simulated"] = process.simulated;
   out["ended"] = kEndings[static_cast<size_t>(process.ended)];
   out["exit_code"] = or_null(process.exit_code);
   out["signal"] = or_null(process.signal);
+  out["time_limit"] = process.is_at_time_limit;
+  out["copy_age"] = or_null(process.copy_age);
+  out["host_memory"] = process.host_memory ? host_json(*process.host_memory) : Json(nullptr);
   out["oom_count"] = process.oom_count;
   out["ooms"] = list_of(process.ooms, oom_json);
   out["fault"] = process.fault ? fault_json(*process.fault) : Json(nullptr);
@@ -194,16 +208,54 @@ Json process_json(const Process& process) {
   return out;
 }
 
+Json first_json(const Process& process, bool tied) {
+  Json out = identity_json(process);
+  out["tied"] = tied;
+  return out;
+}
+
+Json run_json(const Report& report, const Run& run) {
+  return {
+      {"job", or_null(run.job)},
+      {"restarts", run.restarts},
+      {"world_size", or_null(run.world_size)},
+      {"first_failure",
+       run.first ? first_json(report.processes[*run.first], !run.tied.empty()) : Json(nullptr)},
+      {"tied_ranks", run.tied},
+      {"differences", list_of(run.differences,
+                              [](const Difference& difference) {
+                                return Json{{"id", difference.id}, {"text", difference.text}};
+                              })},
+      {"groups",
+       list_of(run.groups,
+               [](const RankGroup& group) {
+                 return Json{{"fate", group.fate}, {"ranks", group.ranks}, {"text", group.text}};
+               })},
+      {"processes", run.members}};
+}
+
+std::string text_of(const Json& json) {
+  return json.dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace);
+}
+
 }  // namespace
 
-std::string render_json(const Report& report) {
-  Json out{{"schema", 1}, {"verdict", report.verdict}, {"first_failure", nullptr}};
-  if (report.first_failure) {
-    out["first_failure"] = identity_json(report.processes[report.first_failure->process]);
-    out["first_failure"]["tied"] = report.first_failure->tied;
+void write_json(const Report& report, std::ostream& out) {
+  const auto& first = report.first_failure;
+  std::string head = text_of(
+      {{"schema", 1},
+       {"verdict", report.verdict},
+       {"first_failure",
+        first ? first_json(report.processes[first->process], first->tied) : Json(nullptr)},
+       {"runs", list_of(report.runs, [&](const Run& run) { return run_json(report, run); })}});
+  // One process at a time, as a thousand would not fit in memory together.
+  head.pop_back();
+  out << head << R"(,"processes":[)";
+  for (const Process& process : report.processes) {
+    out << (&process == report.processes.data() ? "" : ",")
+        << text_of(process_json(*in_full(process)));
   }
-  out["processes"] = list_of(report.processes, process_json);
-  return out.dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) + "\n";
+  out << "]}\n";
 }
 
 }  // namespace whyoom::report

@@ -21,6 +21,19 @@ Bytes headroom(const Moment& moment) {
 
 }  // namespace
 
+std::string ranks_text(const std::vector<int>& ranks) {
+  constexpr size_t kMostRanges = 8;
+  std::vector<std::string> ranges;
+  for (size_t from = 0, to = 0; from < ranks.size(); from = ++to) {
+    if (ranges.size() == kMostRanges)
+      return fmt::format("{} and {} more", fmt::join(ranges, ","), ranks.size() - from);
+    while (to + 1 < ranks.size() && ranks[to + 1] - 1 <= ranks[to]) ++to;
+    ranges.push_back(ranks[from] == ranks[to] ? std::to_string(ranks[from])
+                                              : fmt::format("{}-{}", ranks[from], ranks[to]));
+  }
+  return fmt::format("{}", fmt::join(ranges, ","));
+}
+
 std::string size_text(int64_t bytes) { return format_size(static_cast<double>(bytes)); }
 
 std::string shape_text(const Shape& shape) { return fmt::format("[{}]", fmt::join(shape, ",")); }
@@ -40,6 +53,7 @@ std::string process_text(const Process& process) {
 
 std::string ending_text(const Process& process) {
   if (process.ended == Ending::kRunning) return "is still running";
+  if (process.is_at_time_limit) return "was stopped at its time limit";
   if (process.exit_code) return fmt::format("exited with code {}", *process.exit_code);
   if (process.signal) {
     return fmt::format("was ended by signal {} ({})", *process.signal, strsignal(*process.signal));

@@ -8,6 +8,11 @@ namespace whyoom::report {
 // All but its headline.
 std::string fault_text(const Process& process, const Fault& fault);
 
+// The summary of a run's ranks.
+std::string run_text(const Report& report, const Run& run);
+
+// `0-36,38-63`. They must be sorted.
+std::string ranks_text(const std::vector<int>& ranks);
 std::string size_text(int64_t bytes);
 std::string shape_text(const Shape& shape);
 

@@ -7,6 +7,7 @@
 
 #include "report/formats/formats.h"
 #include "report/formats/phrases.h"
+#include "report/loading.h"
 #include "report/ranking.h"
 #include "report/terminal.h"
 #include "report/user_line.h"
@@ -266,11 +267,11 @@ std::string other_failures(const Oom& oom) {
   return out;
 }
 
-std::string diagnosis(const Moment& moment, size_t room) {
-  if (moment.causes.empty())
+std::string diagnosis(const std::vector<Cause>& causes, size_t room) {
+  if (causes.empty())
     return paragraph("CAUSE",
                      "None that whyoom knows fits. The tables show what holds the memory.");
-  const Cause& first = moment.causes[0];
+  const Cause& first = causes[0];
   std::string out =
       paragraph("CAUSE", fmt::format("{} See docs/causes.md#{}", first.finding, first.id));
   for (size_t i = 0; i < std::min(room, first.advice.size()); ++i)
@@ -279,11 +280,44 @@ std::string diagnosis(const Moment& moment, size_t room) {
   return out;
 }
 
+std::string copy_note(const Process& process) {
+  if (!process.copy_age) return {};
+  const uint64_t age = *process.copy_age;
+  return paragraph("COPY",
+                   fmt::format("This is a copy from {} ago. What came after it is not known.",
+                               age < 120    ? fmt::format("{} s", age)
+                               : age < 7200 ? fmt::format("{} min", age / 60)
+                                            : fmt::format("{} h", age / 3600)));
+}
+
+std::string host_line(const Process& process) {
+  if (!process.host_memory) return {};
+  const HostMemory& host = *process.host_memory;
+  return paragraph(
+      "HOST RAM",
+      fmt::format("Peak {} of the {} that the {} {}, {} of it in this process.",
+                  size_text(std::max(host.peak, host.own_peak)), size_text(host.limit), host.source,
+                  host.source == "machine" ? "has" : "allows", size_text(host.own_peak)));
+}
+
+std::string host_failure(const Process& process, const Cause& cause) {
+  std::string out =
+      headline(fmt::format("host memory, not the GPU, ran out{}",
+                           process.step != 0 ? fmt::format(" in step {}", process.step) : ""),
+               process_text(process)) +
+      "\n" + diagnosis({cause}, 2) + "\n" + copy_note(process) + host_line(process);
+  for (const Moment& moment : process.last) {
+    out += paragraph("LAST STATE", fmt::format("{} live {} {}.", size_text(moment.live_bytes()),
+                                               moment.gpu ? "on" : "in", device_in_full(moment)));
+  }
+  return out;
+}
+
 std::string failure_within(const Process& process, const Oom& oom, Room room) {
   std::string out = headline(
       device_in_full(oom.moment) + " ran out of memory" + when_text(oom.moment, oom.request.phase),
       process_text(process));
-  out += "\n" + diagnosis(oom.moment, room.advice) + "\n" +
+  out += "\n" + diagnosis(oom.moment.causes, room.advice) + "\n" +
          paragraph("FAILED", request_parts(oom.request, oom.moment), "  ") + other_failures(oom);
   if (oom.outcome == Outcome::kPending) {
     out += paragraph("", "This report is provisional: the job is still running, and may recover.");
@@ -293,7 +327,14 @@ std::string failure_within(const Process& process, const Oom& oom, Room room) {
   } else if (!process.exit_code) {
     out += paragraph("", fmt::format("The job then {}.", ending_text(process)));
   }
-  out += "\n" + state(process, oom.moment, oom.request.origin, room);
+  out += "\n" + state(process, oom.moment, oom.request.origin, room) + copy_note(process);
+  if (const Bytes hole = oom.largest_hole; hole && oom.request.bytes &&
+                                           *hole >= static_cast<int64_t>(*oom.request.bytes) &&
+                                           oom.request.bytes < INT64_MAX) {
+    out += paragraph("POOL", fmt::format("An idle piece of {} was not used. PyTorch keeps a piece "
+                                         "for the stream or CUDA graph that it was made for.",
+                                         size_text(*hole)));
+  }
   if (const Fault* fault = process.open_fault()) {
     out += paragraph(
         "FAULT", fmt::format("The device also had {}, {} this.", fault->name.value_or("a fault"),
@@ -313,12 +354,15 @@ std::string failure(const Process& process, const Oom& oom) {
 }
 
 // With no failure to explain: the peak, or the last state of a job that was cut short.
-std::string outcome(const Process& process, bool in_full) {
+std::string outcome(const Process& process, bool with_state) {
   std::string out =
       headline(fmt::format("the job {}", ending_text(process)), process_text(process));
   const std::string earlier = recovered_text(process);
   if (!earlier.empty()) out += paragraph("EARLIER", earlier);
-  if (!in_full) return out;
+  if (!with_state) return out;
+  out += copy_note(process) + host_line(process);
+  if (process.ended == Ending::kExited && !process.peaks.empty())
+    out += paragraph("HEADROOM", peak_text({process}) + ".");
   const bool at_peak = process.ended == Ending::kExited;
   for (const Moment& moment : at_peak ? process.peaks : process.last) {
     out += "\n" +
@@ -326,7 +370,8 @@ std::string outcome(const Process& process, bool in_full) {
                at_peak ? "PEAK" : "LAST STATE",
                fmt::format("{} live {} {}{}.", size_text(moment.live_bytes()),
                            moment.gpu ? "on" : "in", device_in_full(moment), when_text(moment))) +
-           (moment.causes.empty() ? "" : diagnosis(moment, 1)) + "\n" + state(process, moment);
+           (moment.causes.empty() ? "" : diagnosis(moment.causes, 1)) + "\n" +
+           state(process, moment);
   }
   return out;
 }
@@ -340,23 +385,42 @@ std::string command_for(const Process& process) {
                                shell_quoted(is_below ? relative : process.recording)));
 }
 
+std::string process_report(const Process& process, bool with_state) {
+  const std::string more = "\nFull report: " + command_for(process) + "\n";
+  if (process.host_kill) return host_failure(process, *process.host_kill) + more;
+  if (const Oom* oom = process.open_oom()) return failure(process, *oom) + more;
+  if (const Fault* fault = process.open_fault()) {
+    return headline(device_in_full(fault->moment) + " had a fault" + when_text(fault->moment),
+                    process_text(process)) +
+           "\n" + fault_text(process, *fault) + more;
+  }
+  return outcome(process, with_state);
+}
+
+// The first to fail, or else the fullest.
+size_t speaker_of(const Report& report, const Run& run) {
+  return run.first.value_or(std::ranges::max(run.members, {}, [&](size_t i) {
+    int64_t most = 0;
+    for (const Moment& peak : report.processes[i].peaks) most = std::max(most, peak.live_bytes());
+    return most;
+  }));
+}
+
 }  // namespace
 
 std::string render_text(const Report& report) {
-  std::string out;
-  for (const Process& process : report.processes) {
-    if (!out.empty()) out += "\n";
-    if (const Oom* oom = process.open_oom()) {
-      out += failure(process, *oom) + "\nFull report: " + command_for(process) + "\n";
-    } else if (const Fault* fault = process.open_fault()) {
-      out += headline(device_in_full(fault->moment) + " had a fault" + when_text(fault->moment),
-                      process_text(process)) +
-             "\n" + fault_text(process, *fault) + "\nFull report: " + command_for(process) + "\n";
-    } else {
-      out += outcome(process, /*in_full=*/!report.first_failure);
-    }
+  std::vector<std::string> parts;
+  std::vector<bool> is_told(report.processes.size());
+  for (const Run& run : report.runs) {
+    for (const size_t member : run.members) is_told[member] = true;
+    parts.push_back(run_text(report, run));
+    parts.push_back(process_report(*in_full(report.processes[speaker_of(report, run)]), true));
   }
-  return out;
+  for (size_t i = 0; i < report.processes.size(); ++i) {
+    if (!is_told[i])
+      parts.push_back(process_report(*in_full(report.processes[i]), !report.first_failure));
+  }
+  return fmt::format("{}", fmt::join(parts, "\n"));
 }
 
 }  // namespace whyoom::report

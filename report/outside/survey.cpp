@@ -7,6 +7,7 @@
 
 #include "report/gaps.h"
 #include "report/origins.h"
+#include "report/outside/processes.h"
 #include "report/outside/versions.h"
 
 namespace whyoom::report {
@@ -47,28 +48,10 @@ void name(journal::Neighbour& neighbour) {
   line.copy(neighbour.name, sizeof neighbour.name - 1);
 }
 
-std::string parent_of(int pid) {
-  std::ifstream status(fmt::format("/proc/{}/status", pid));
-  for (std::string line; std::getline(status, line);) {
-    if (line.starts_with("PPid:")) return line;
-  }
-  return {};
-}
-
 // Negative unless the same launcher started it, with a rank.
 int rank_of_sibling(int pid, int own_pid) {
-  if (const std::string parent = parent_of(pid); parent.empty() || parent != parent_of(own_pid))
-    return -1;
-  int rank = -1;
-  std::ifstream environment(fmt::format("/proc/{}/environ", pid));
-  for (std::string entry; std::getline(environment, entry, '\0');) {
-    for (const std::string_view start :
-         {"RANK=", "OMPI_COMM_WORLD_RANK=", "PMI_RANK=", "SLURM_PROCID="}) {
-      if (entry.starts_with(start) && (rank < 0 || start == "RANK="))
-        rank = static_cast<int>(std::strtol(&entry[start.size()], nullptr, 10));
-    }
-  }
-  return rank;
+  const int launcher = launcher_of(pid);
+  return launcher != 0 && launcher == launcher_of(own_pid) ? rank_of(pid).value_or(-1) : -1;
 }
 
 }  // namespace
@@ -176,7 +159,6 @@ void Surveyor::update(Recording& recording, const journal::Header& header) {
         .copy(seen_.versions, sizeof seen_.versions - 1);
   }
   recording.set(&journal::Header::surroundings, seen_);
-  if (has_failed) recording.set(&journal::Header::surveyed_clock, failure);
 }
 
 }  // namespace whyoom::report

@@ -1,10 +1,57 @@
-// The driver's streams and events. All work is complete at once.
+// The driver's streams and events. All work is complete at once, unless events are told to be late.
+#include <map>
+#include <mutex>
+
 #include "sim/driver/card.h"
 
 namespace whyoom::sim {
 namespace {
 
 std::atomic<uint64_t> waits = 0;
+
+// An event completes when it is waited for, or once so many later ones have been recorded.
+class LateEvents {
+ public:
+  static LateEvents& get() {
+    static auto* const events = new LateEvents;  // threads ask until the process is gone
+    return *events;
+  }
+
+  void record(CUevent event) {
+    if (lag_ == 0) return;
+    const std::lock_guard lock(mutex_);
+    numbers_[event] = ++recorded_;
+  }
+
+  // For all of them, if it is null.
+  void wait(CUevent event) {
+    const std::lock_guard lock(mutex_);
+    completed_ = std::max(completed_, event != nullptr ? number_of(event) : recorded_);
+  }
+
+  bool is_complete(CUevent event) {
+    if (lag_ == 0) return true;
+    const std::lock_guard lock(mutex_);
+    return number_of(event) <= completed_ || recorded_ - number_of(event) >= lag_;
+  }
+
+ private:
+  uint64_t number_of(CUevent event) const {
+    const auto found = numbers_.find(event);
+    return found != numbers_.end() ? found->second : 0;
+  }
+
+  const uint64_t lag_ = setting("WHYOOM_SIM_EVENT_LAG", 0);
+  std::mutex mutex_;
+  std::map<CUevent, uint64_t> numbers_;
+  uint64_t recorded_ = 0;
+  uint64_t completed_ = 0;
+};
+
+CUresult wait_for(CUevent event) {
+  if (setting("WHYOOM_SIM_EVENT_LAG", 0) != 0) LateEvents::get().wait(event);
+  return wait_for_device();
+}
 
 }  // namespace
 
@@ -23,9 +70,18 @@ CUresult wait_for_device() {
 
 extern "C" {
 
-CUresult cuCtxSynchronize() { return whyoom::sim::wait_for_device(); }
+CUresult cuCtxSynchronize() { return whyoom::sim::wait_for(nullptr); }
 CUresult cuStreamSynchronize(CUstream /*stream*/) { return whyoom::sim::wait_for_device(); }
-CUresult cuEventSynchronize(CUevent /*event*/) { return whyoom::sim::wait_for_device(); }
+CUresult cuEventSynchronize(CUevent event) { return whyoom::sim::wait_for(event); }
+
+CUresult cuEventRecord(CUevent event, CUstream /*stream*/) {
+  whyoom::sim::LateEvents::get().record(event);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuEventQuery(CUevent event) {
+  return whyoom::sim::LateEvents::get().is_complete(event) ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
+}
 
 CUresult cuStreamGetCtx(CUstream /*stream*/, CUcontext* context) {
   return cuCtxGetCurrent(context);

@@ -1,4 +1,4 @@
-// Streams and events. All work is complete at once, and no stream is ever capturing.
+// Streams and events. No stream is ever capturing.
 #include "sim/runtime/driver_link.h"
 
 using whyoom::sim::result;
@@ -18,6 +18,17 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
 }
 cudaError_t cudaEventSynchronize(cudaEvent_t event) {
   return result(DRIVER(cuEventSynchronize)(event));
+}
+
+cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
+  return result(DRIVER(cuEventRecord)(event, stream));
+}
+cudaError_t cudaEventRecordWithFlags(cudaEvent_t event, cudaStream_t stream, unsigned /*flags*/) {
+  return result(DRIVER(cuEventRecord)(event, stream));
+}
+// Not being ready is no error to keep.
+cudaError_t cudaEventQuery(cudaEvent_t event) {
+  return static_cast<cudaError_t>(DRIVER(cuEventQuery)(event));
 }
 
 cudaError_t cudaStreamIsCapturing(cudaStream_t /*stream*/, cudaStreamCaptureStatus* status) {

@@ -143,7 +143,7 @@ int devices() {
 }
 
 int small_file_limit() {
-  const rlimit limit{128 << 10, 128 << 10};
+  const rlimit limit{192 << 10, 192 << 10};
   setrlimit(RLIMIT_FSIZE, &limit);
   for (int i = 0; i < 2000; ++i) take(4096);
   return overflow() ? 1 : 0;

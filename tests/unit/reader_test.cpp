@@ -58,8 +58,11 @@ TEST(Reader, DamageIsRefusedOrRenderedButNeverACrash) {
     }
     try {
       const report::Report damaged = analyse(bytes);
-      for (const report::Format& format : report::kFormats)
-        ASSERT_FALSE(format.render(damaged).empty());
+      for (const report::Format& format : report::kFormats) {
+        std::ostringstream out;
+        format.write(damaged, out);
+        ASSERT_FALSE(out.str().empty());
+      }
       ++rendered;
     } catch (const Unreadable& error) {
       ASSERT_NE(bytes.substr(0, offsetof(Header, step)), whole.substr(0, offsetof(Header, step)))

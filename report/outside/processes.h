@@ -1,0 +1,23 @@
+// What /proc says of the processes around a job. None of it but a rank goes into a recording.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+namespace whyoom::report {
+
+// From the environment that it was started with.
+std::optional<int> rank_of(int pid);
+
+// The nearest ancestor that is more than a wrapper around this one rank. Zero if unknown.
+int launcher_of(int pid);
+
+// Tells a process from those on other hosts, and from later ones with its pid.
+uint64_t fingerprint_of(int pid);
+
+uint64_t resident_peak_of(int pid);
+
+// Summed over the processes that the scheduler has started with this one, as Slurm sums them.
+uint64_t resident_bytes_of_job(int pid);
+
+}  // namespace whyoom::report
