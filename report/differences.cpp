@@ -117,6 +117,10 @@ Text larger_role(const Comparison& seen) {
   std::map<std::string_view, int64_t> wanted{
       {seen.oom.request.role, std::min(seen.oom.request.bytes.value_or(0), uint64_t{1} << 60)}};
   for (const Allocation& one : seen.oom.moment.allocations) wanted[one.role] += one.bytes;
+  // One that never got this far says nothing of what this step needs.
+  if (std::ranges::any_of(seen.peers,
+                          [&](const Process* peer) { return peer->step < seen.failed.step; }))
+    return std::nullopt;
   Text found;
   int64_t most = 0;
   for (const auto& [role, bytes] : wanted) {

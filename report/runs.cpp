@@ -124,7 +124,7 @@ RankGroup fate_of(const Process& process, const Process* first) {
   // What it waited for is not seen: only that it had stopped working.
   const bool was_idle = times.allocated + kWatcherDoubt < last_seen;
   return {"followed",
-          fmt::format("only died {}, with no failure of its own: {}",
+          fmt::format("only died {}, with no OOM of its own: {}",
                       was_idle ? "waiting" : "afterwards", end),
           {}};
 }

@@ -8,7 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from harness import clean_environment
+from harness import TESTS, clean_environment
 
 NODES = ["n1", "n2"]
 SETTINGS = """
@@ -48,7 +48,9 @@ def free_ports(count):
 
 
 def on_host(name, *command):
-    return ["unshare", "--uts", "sh", "-c", 'hostname "$0" && exec "$@"', name, *command]
+    """With a name of its own, which resolves to loopback."""
+    script = f'hostname {name} && mount --bind "$0" /etc/hosts && exec "$@"'
+    return ["unshare", "--uts", "--mount", "sh", "-c", script, TESTS / "fixtures/hosts", *command]
 
 
 @contextlib.contextmanager

@@ -117,5 +117,10 @@ def test_a_rebuilt_program_gets_no_wrong_lines(tmp_path):
     job = run(tmp_path / "job", [program, "fail"])
     os.unlink(program)
     shutil.copy(PROGRAM.with_name("lookups"), program)
-    frame = job.oom["request"]["stack"][0]
+    assert job.oom["request"]["stack"][0]["function"] == "take"  # saved at the failure
+    (recording,) = job.folder.glob("*.rec")
+    with open(recording, "r+b") as file:
+        file.seek(64 << 10)
+        file.write(bytes(64 << 10))  # as if its watcher had been killed before it saved them
+    frame = read_report(recording)["processes"][0]["ooms"][0]["request"]["stack"][0]
     assert frame == {"function": None, "file": None, "line": None, "binary": program}

@@ -60,7 +60,9 @@ def test_a_killed_rank_whose_node_is_then_wiped(tmp_path, remote):
     assert by_rank[1]["ended"] == "vanished" and 1 <= by_rank[1]["copy_age"] < 90
     assert bytes_of(by_rank[1]["last"][0]) == 100 * MIB
     assert "This is a copy from" in whyoom("report", by_rank[1]["recording"]).stdout
-    assert fates(read_report(remote)["runs"][0]) == {"ended": [1], "followed": [0]}
+    # When it died is not known, so neither is blamed on the other.
+    assert fates(read_report(remote)["runs"][0]) == {"ended": [0, 1]}
+    assert read_report(remote)["first_failure"]["tied"]
 
 
 @pytest.mark.parametrize("how", ["run", "preload"])
@@ -132,7 +134,7 @@ def test_a_kill_is_held_against_the_cgroup(tmp_path, version, used, kills, verdi
     job.child.wait()
     assert job.wait().report["verdict"] == verdict
     host = job.process["host_memory"]
-    assert (host["source"], host["limit"], host["peak"]) == ("cgroup", 2 * GIB, used * MIB)
+    assert (host["limit_source"], host["limit"], host["peak"]) == ("cgroup", 2 * GIB, used * MIB)
     text = whyoom("report", job.folder).stdout
     is_blamed = verdict == "host-memory"
     assert ("host memory, not the GPU" in text.splitlines()[0]) == is_blamed

@@ -29,7 +29,9 @@ def test_a_rank_that_fails_for_another_cause_has_its_own_report(tmp_path):
 def test_the_same_launch_again_is_another_run(tmp_path):
     for _ in range(2):
         assert (
-            finish(launch(tmp_path, 2, ["meet=2", "sleep=1", "fail", "0:overflow"])).count(HEADLINE)
+            finish(
+                launch(tmp_path, 2, ["meet=2", "sleep=1", "fail", "0:meet=2", "0:overflow"])
+            ).count(HEADLINE)
             == 1
         )
     assert [len(one["processes"]) for one in read_report(tmp_path)["runs"]] == [2, 2]
@@ -49,11 +51,11 @@ def test_a_restart_with_the_same_pid_overwrites_nothing(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("hosts", "delay", "tied"), [("ab", 0.5, True), ("aa", 0.5, False), ("ab", 4, False)]
+    ("hosts", "delay", "tied"), [("12", 0.5, True), ("11", 0.5, False), ("12", 5, False)]
 )
 def test_a_near_tie_between_hosts_is_called_a_tie(tmp_path, hosts, delay, tied):
     actions = ["meet=2", f"sleep={delay}", "overflow", "1:meet=2", "1:overflow"]
-    finish(launch(tmp_path, 2, actions, wrap=lambda rank: on_host(hosts[rank])))
+    finish(launch(tmp_path, 2, actions, wrap=lambda rank: on_host(f"n{hosts[rank]}")))
     report = read_report(tmp_path)
     assert (report["first_failure"]["rank"], report["first_failure"]["tied"]) == (1, tied)
     assert report["runs"][0]["tied_ranks"] == [0] * tied

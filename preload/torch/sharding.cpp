@@ -71,6 +71,9 @@ class Survey {
       zero_optimizer(attribute(module, "optimizer"), layer);
     }
     if (!has_deepspeed_) return;
+    for_each_item(attribute(module, "_modules"), [&](Object*, Object* child) {
+      if (const Id own = layer_of(child); own != 0 && own != layer) parents.emplace(own, layer);
+    });
     for_each_item(attribute(module, "_parameters"), [&](Object*, Object* parameter) {
       if (Object* partition = attribute(parameter, "ds_tensor")) {
         owners.emplace(parameter, layer);
@@ -80,6 +83,7 @@ class Survey {
   }
 
   Sharding::Owners owners;
+  Sharding::Parents parents;
   std::vector<Sharding::Kept> kept;
 
  private:
@@ -143,10 +147,26 @@ std::vector<Sharding::Kept> Sharding::survey(const std::vector<Object*>& all, Mo
   for (Object* module : all) found.visit(module);
   const std::lock_guard lock(mutex_);
   owners_.swap(found.owners);
+  parents_.swap(found.parents);
   return std::move(found.kept);
 }
 
-// Zero for a list of parameters from several layers.
+Id Sharding::around_both(Id one, Id other) const {
+  constexpr int kDeepest = 64;  // modules may contain one another
+  const auto parent = [&](Id layer) {
+    const auto found = parents_.find(layer);
+    return found != parents_.end() ? found->second : 0;
+  };
+  for (int up = 0; one != 0 && up < kDeepest; ++up, one = parent(one)) {
+    Id around = other;
+    for (int step = 0; around != 0 && step < kDeepest; ++step, around = parent(around)) {
+      if (around == one) return one;
+    }
+  }
+  return 0;
+}
+
+// For a list of parameters, the innermost layer that has them all.
 Id Sharding::layer_of(Object* owner) {
   const std::lock_guard lock(mutex_);
   const auto find = [&](const Object* one) {
@@ -156,7 +176,7 @@ Id Sharding::layer_of(Object* owner) {
   if (owner == nullptr || !python::is_list(owner)) return find(owner);
   std::optional<Id> common;
   for_each_item(owner, [&](Object*, Object* one) {
-    common = common.value_or(find(one)) == find(one) ? find(one) : 0;
+    common = around_both(common.value_or(find(one)), find(one));
   });
   return common.value_or(0);
 }

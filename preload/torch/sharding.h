@@ -28,13 +28,16 @@ class Sharding {
   void refine(std::span<const python::StackFrame> frames, Context& context);
 
   // Only addresses, never followed: a weak reference would stop PyTorch from swapping a tensor.
+  using Parents = std::unordered_map<journal::Id, journal::Id>;
   using Owners = std::unordered_map<const python::Object*, journal::Id>;
 
  private:
+  journal::Id around_both(journal::Id one, journal::Id other) const;
   journal::Id layer_of(python::Object* owner);
 
   std::mutex mutex_;
   Owners owners_;
+  Parents parents_;
 };
 
 }  // namespace whyoom::torch

@@ -2,10 +2,11 @@
 
     sharded.py ddp|fsdp|fully_shard|zero forward|gather|none
 
-With `forward`, an activation of blocks.2 is refused. With `gather`, the card is filled just before
-blocks.2 runs, and the next weights to be gathered are refused.
+With `forward`, an activation of blocks.2 is refused. With `gather`, the card is filled just after
+blocks.2 has run, and the next weights to be gathered are refused.
 """
 
+import contextlib
 import os
 import sys
 
@@ -20,14 +21,10 @@ ballast = []
 
 
 def fill_the_card():
-    for size in (256 << 20, 16 << 20, 2 << 20):
-        torch.cuda.empty_cache()
-        stats = torch.cuda.memory_stats()
-        room = torch.cuda.mem_get_info()[0] + stats["inactive_split_bytes.large_pool.current"]
-        ballast.extend(
-            torch.empty(size, dtype=torch.uint8, device="cuda")
-            for _ in range(max(room - 3 * size, 0) // size)
-        )
+    for size in (256 << 20, 16 << 20):
+        with contextlib.suppress(torch.cuda.OutOfMemoryError):
+            while True:
+                ballast.append(torch.empty(size, dtype=torch.uint8, device="cuda"))
 
 
 class Block(nn.Module):
