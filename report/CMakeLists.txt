@@ -18,3 +18,4 @@ target_sources(whyoom_program PRIVATE commands/claims.cpp commands/keeping.cpp c
 set_target_properties(whyoom_program PROPERTIES OUTPUT_NAME whyoom)
 target_compile_definitions(whyoom_program PRIVATE WHYOOM_VERSION="${PROJECT_VERSION}")
 target_link_libraries(whyoom_program PRIVATE explainer analyzer CLI11::CLI11)
+target_sources(whyoom_program PRIVATE commands/library.cpp)

@@ -74,6 +74,8 @@ int dispatch(int argc, char** argv) {
   const CLI::App* explain = add_explain(app, explain_options);
   const CLI::App* doctor =
       app.add_subcommand("doctor", "Say what would be recorded on this machine");
+  const CLI::App* library =
+      app.add_subcommand("library", "Print the path of the library, for LD_PRELOAD");
   CLI::App* watch = app.add_subcommand("watch")->group("");  // for the library alone
   watch->add_option("recording", watched)->required();
   try {
@@ -87,8 +89,9 @@ int dispatch(int argc, char** argv) {
   if (*report) return report_command(report_options);
   if (*explain) return explain_command(explain_options);
   if (*doctor) return doctor_command();
+  if (*library) return library_command();
   if (*watch) return watch_command(watched);
-  log_error("give a command: run, report, explain or doctor (see whyoom --help)");
+  log_error("give a command: run, report, explain, doctor or library (see whyoom --help)");
   return kUsageError;
 }
 

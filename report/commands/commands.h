@@ -29,6 +29,8 @@ int explain_command(const ExplainOptions& options);
 
 int doctor_command();
 
+int library_command();
+
 // What the library starts beside a job. It prints the report when one is due.
 int watch_command(const std::string& recording);
 

@@ -31,14 +31,8 @@ void add_to_list(const char* variable, const std::string& item, Side side) {
 }
 
 void preload(const fs::path& library, Side side) {
+  check_preloadable(library);
   const std::string path = library.string();
-  if (!fs::exists(library)) {
-    throw UserError(fmt::format("{} is missing; scripts/build builds it", path));
-  }
-  if (path.find_first_of(":;") != std::string::npos) {
-    throw UserError(
-        fmt::format("the loader cannot preload {}: move it to a path with no : or ;", path));
-  }
   // LD_PRELOAD splits at spaces too, and has no quoting.
   const bool has_space = path.find(' ') != std::string::npos;
   if (has_space) add_to_list("LD_LIBRARY_PATH", library.parent_path(), Side::kFront);
@@ -51,6 +45,11 @@ void simulate(const RunOptions& options, const std::string& size, const fs::path
   if (bytes < kSmallestCard) {
     throw UserError(
         fmt::format("a card of {} bytes is below 1 MiB; give a unit, as in 6GiB", bytes));
+  }
+  if (!fs::exists(folder)) {
+    throw UserError(
+        fmt::format("{} is missing: without CUDA's headers, whyoom is built with no simulator",
+                    folder.string()));
   }
   for (const char* library : kSimulatorLibraries) preload(folder / library, Side::kBack);
   add_to_list("LD_LIBRARY_PATH", folder, Side::kFront);  // for dlopen("libcudart.so")
@@ -65,10 +64,25 @@ void simulate(const RunOptions& options, const std::string& size, const fs::path
 
 }  // namespace
 
+fs::path library_path() {
+  return fs::read_symlink("/proc/self/exe").parent_path().parent_path() / "lib/libwhyoom.so";
+}
+
+void check_preloadable(const fs::path& library) {
+  const std::string path = library.string();
+  if (!fs::exists(library)) {
+    throw UserError(fmt::format("{} is missing; install or build whyoom again", path));
+  }
+  if (path.find_first_of(":;") != std::string::npos) {
+    throw UserError(
+        fmt::format("the loader cannot preload {}: move it to a path with no : or ;", path));
+  }
+}
+
 void prepare_job_environment(const RunOptions& options) {
-  const fs::path libraries = fs::read_symlink("/proc/self/exe").parent_path().parent_path() / "lib";
-  preload(libraries / "libwhyoom.so", Side::kFront);
-  if (options.simulate) simulate(options, *options.simulate, libraries / "whyoom-sim");
+  const fs::path library = library_path();
+  preload(library, Side::kFront);
+  if (options.simulate) simulate(options, *options.simulate, library.parent_path() / "whyoom-sim");
 
   // The job may change its directory before it allocates.
   const char* chosen = std::getenv("WHYOOM_DIR");
