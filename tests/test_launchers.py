@@ -7,9 +7,11 @@ import pytest
 import slurm
 from harness import (
     BUILD,
+    CACHE,
     HEADLINE,
     LIBRARY,
     MIB,
+    PROGRAM,
     ROOT,
     TESTS,
     TORCHES,
@@ -82,6 +84,29 @@ def test_a_slurm_array_and_a_clean_job(tmp_path, cluster):
     clean = tmp_path / "clean"
     assert sbatch(clean, cluster, ["-N2", "-n2"], RANK)[::2] == (0, "")
     assert [path.name for path in clean.iterdir()] == ["log"]
+
+
+@pytest.mark.parametrize("off", ["", "1"])
+def test_an_administrators_prolog(tmp_path, cluster, off):
+    command = ["srun", f"--task-prolog={ROOT}/scripts/task-prolog", *RANK, "overflow"]
+    env = {**cluster, "WHYOOM_LIBRARY": str(LIBRARY), "WHYOOM_OFF": off}
+    job = run(tmp_path, command, "bare", env=env)
+    assert "the job's own message" in job.err and (HEADLINE in job.err) == (not off)
+
+
+@pytest.mark.long
+def test_inside_apptainer(tmp_path):
+    image = tmp_path / "image"
+    for name in ("usr", "etc", "tmp", "proc", "sys", "dev"):
+        (image / name).mkdir(parents=True)
+    for name in ("bin", "lib", "lib64"):
+        (image / name).symlink_to(f"usr/{name}")
+    container = ["apptainer", "exec", "--userns", "--no-privs", "--bind", f"/usr,{BUILD}", image]
+    inside = [WHYOOM, "run", "--simulate", "1GiB", "--", PROGRAM, "fail"]
+    env = {"PATH": f"{CACHE}/apptainer/bin:{WITH_WHYOOM['PATH']}", "LD_PRELOAD": "", "RANK": "3"}
+    job = run(tmp_path / "job", [*container, *inside], "bare", env=env)
+    assert job.code == 1 and "cuda_program.cpp:" in job.printed_report
+    assert job.process["rank"] == 3
 
 
 def check_longer_batch(job, world):

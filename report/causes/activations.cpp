@@ -13,12 +13,17 @@ bool is_activation(const Allocation& one) {
   return one.role == "activation" || one.role == "input";
 }
 
-// A layer's name as far as its first number: `layers.3` for `layers.3.mlp`.
+// A layer's name as far as its first number: `layers.3` for `layers.3.mlp`. In a stage of blocks,
+// as far as the block's: `layer1.0` for `layer1.0.conv`.
 std::pair<Text, std::string> block_of(const std::pair<Text, Text>& layer) {
   const std::string name = layer.second.value_or("");
   const size_t digit = name.find_first_of("0123456789");
-  return {layer.first,
-          name.substr(0, digit == std::string::npos ? digit : name.find_first_of("./", digit))};
+  if (digit == std::string::npos) return {layer.first, name};
+  size_t end = name.find_first_of("./", digit);
+  const bool is_stage = digit != 0 && name[digit - 1] != '.' && end != std::string::npos;
+  const size_t next = is_stage ? name.find_first_not_of("0123456789", end + 1) : std::string::npos;
+  if (next != std::string::npos && next > end + 1 && name[next] == '.') end = next;
+  return {layer.first, name.substr(0, end)};
 }
 
 // For the run of like blocks that holds the most. Each keeps its input, and one at a time is whole.
@@ -134,8 +139,9 @@ Verdict activations(const Case& seen) {
     if (one.role == "parameter") weights.emplace(one.origin.layer, elements_of(one.origin));
   }
   const auto is_counted = [&](const Allocation& one) {
-    return is_activation(one) || (one.role == "gradient" &&
-                                  !weights.contains({one.origin.layer, elements_of(one.origin)}));
+    return is_activation(one) || (seen.is_tuning && one.role == "workspace") ||
+           (one.role == "gradient" &&
+            !weights.contains({one.origin.layer, elements_of(one.origin)}));
   };
   int64_t bytes = 0;
   int64_t recorded = 0;
@@ -150,7 +156,7 @@ Verdict activations(const Case& seen) {
   }
   const Allocation* largest =
       seen.largest([](const Allocation& one) { return one.role == "activation"; });
-  if (largest == nullptr || !seen.is_share(bytes, 0.3)) return std::nullopt;
+  if ((largest == nullptr && !seen.is_tuning) || !seen.is_share(bytes, 0.3)) return std::nullopt;
 
   const bool is_training =
       seen.is_pytorch() ? recorded > 0
@@ -169,12 +175,23 @@ Verdict activations(const Case& seen) {
                       std::nullopt,
                       true});
   }
+  if (seen.is_tuning) {
+    advice.push_back(
+        {"Switch tuning off: XLA_FLAGS=--xla_gpu_autotune_level=0, TF_CUDNN_USE_AUTOTUNE=0"});
+    if (seen.setting("TF_CUDNN_USE_AUTOTUNE") == "0" || seen.is_jax())
+      advice.back().text = "Switch tuning off: XLA_FLAGS=--xla_gpu_autotune_level=0";
+  }
+  // With no batch to lower, whatever saves the most comes first.
+  if (seen.batch == 1) std::ranges::stable_sort(advice, std::greater(), &Advice::saving);
   if (seen.batch == 1 || advice.empty())
     advice.push_back({.text = "Use shorter or smaller inputs", .changes_results = true});
   const bool is_pool_tight = seen.is_pytorch() && !seen.is_share(seen.idle, 0.05);
   return Finding{
       {{},
-       fmt::format("Activations{} take {}.", is_training ? " kept for backward" : "",
+       fmt::format("Activations{} take {}.",
+                   seen.is_tuning ? ", and buffers of their size on which kernels were being tried,"
+                   : is_training  ? " kept for backward"
+                                  : "",
                    seen.amount(bytes)),
        advice,
        is_pool_tight

@@ -72,7 +72,45 @@ Case::Case(const Process& job, const Oom& failure)
       value.role = "parameter";
     if (value.births.empty()) value.births = {{step, oom.course.pass, false, value.bytes}};
   }
+  look_into_workspace();
   find_batch();
+  find_optimizer();
+}
+
+void Case::look_into_workspace() {
+  if (!has_asked_ || is_pytorch()) return;
+  Allocation& own = wanted.back();
+  const auto is_redzone = [](const StackFrame& frame) {
+    return !frame.is_python && frame.function &&
+           frame.function->find("Redzone") != std::string::npos;
+  };
+  if (std::ranges::any_of(*own.origin.stack, is_redzone)) {
+    int64_t trial = 0;
+    int64_t weight = 0;
+    for (const Allocation& one : wanted) {
+      if (one.role == "workspace") trial = std::max(trial, one.largest_bytes);
+      if (one.role == "parameter") weight = std::max(weight, one.largest_bytes);
+    }
+    is_tuning = trial > 4 * weight;
+    return;
+  }
+  // TensorFlow's generated kernels take raw memory for their result, and wrap it afterwards.
+  constexpr std::string_view kWithScratch[] = {"onv",  "Cudnn", "MatMul", "FFT", "Norm",
+                                               "TopK", "Sort",  "Xla",    "XLA", "Unique"};
+  const Text& op = own.origin.op;
+  if (own.role == "workspace" && op && !own.origin.program &&
+      std::ranges::none_of(kWithScratch, [&](auto part) { return op->find(part) != op->npos; }))
+    own.role = own.origin.layer ? "activation" : "other";
+}
+
+void Case::find_optimizer() {
+  optimizer = oom.optimizer;
+  if (optimizer && optimizer->find("Adam") != std::string::npos) return;
+  if (any_stack_mentions({"torch/optim/adamw.py"})) {
+    optimizer = "AdamW";
+  } else if (any_stack_mentions({"torch/optim/adam.py"})) {
+    optimizer = "Adam or AdamW";
+  }
 }
 
 // An input's first dimension, if the activations begin with it too.
@@ -128,6 +166,11 @@ bool Case::is_share_of_card(int64_t bytes, double share) const {
 
 std::string Case::amount(int64_t bytes) const {
   if (ledger.capacity.value_or(0) <= 0) return size_text(bytes);
+  // A small share of the card may be all that the pool could have.
+  if (moment.gpu && pool != nullptr && pool->limit > 0 && !is_share_of_card(*pool->limit, 0.7)) {
+    return fmt::format("{}, {:.0f}% of the pool's limit", size_text(bytes),
+                       100.0 * static_cast<double>(bytes) / static_cast<double>(*pool->limit));
+  }
   return fmt::format(
       "{}, {:.0f}% of the {}", size_text(bytes),
       100.0 * static_cast<double>(bytes) / static_cast<double>(ledger.capacity.value_or(1)),
@@ -161,10 +204,10 @@ bool Case::any_stack_mentions(std::initializer_list<std::string_view> words) con
 }
 
 int64_t Case::due() const {
-  if (!oom.optimizer) return 0;
+  if (!optimizer) return 0;
   const int64_t weights = bytes_in_role("parameter");
-  const bool has_two_moments = oom.optimizer->find("Adam") != std::string::npos &&
-                               oom.optimizer->find("8bit") == std::string::npos;
+  const bool has_two_moments =
+      optimizer->find("Adam") != std::string::npos && optimizer->find("8bit") == std::string::npos;
   // Frozen weights get none, and after a step the state shows how many are not.
   const int64_t trained =
       has_two_moments && step > 1 ? std::min(weights, bytes_in_role("optimizer") / 2) : weights;

@@ -46,6 +46,9 @@ class Case {
   std::string_view framework;  // of that pool, or else of the fullest
   uint32_t step = 0;
   std::optional<int64_t> batch;
+  Text optimizer;  // the one that does the work, not a wrapper
+  // The failure came while kernels were tried out, on buffers as large as the activations.
+  bool is_tuning = false;
 
   bool is_pytorch() const { return framework == "PyTorch"; }
   bool is_tensorflow() const { return framework == "TensorFlow"; }
@@ -80,6 +83,8 @@ class Case {
 
  private:
   void find_batch();
+  void find_optimizer();
+  void look_into_workspace();
 
   bool has_asked_ = false;
 };

@@ -37,11 +37,15 @@ Verdict fragmentation(const Case& seen) {
               ? "Remove XLA_PYTHON_CLIENT_PREALLOCATE=false"
               : "Set XLA_PYTHON_CLIENT_ALLOCATOR=cuda_async";
   }
-  return Finding{{{},
-                  fmt::format("The pool's idle part is {}, but in pieces: none fits {}.",
-                              seen.amount(seen.idle), size_text(seen.request)),
-                  {{fix, seen.idle, "at-most", std::nullopt, false}},
-                  seen.is_pytorch() ? "empty_cache(): PyTorch tried that before it gave up." : ""}};
+  return Finding{
+      {{},
+       fmt::format(
+           "The pool's idle part is {}, in pieces between live tensors. {} fits {}.",
+           seen.amount(seen.idle),
+           seen.idle < seen.request ? "With the free memory that is enough, but none" : "None",
+           size_text(seen.request)),
+       {{fix, seen.idle, "at-most", std::nullopt, false}},
+       seen.is_pytorch() ? "empty_cache(): PyTorch tried that before it gave up." : ""}};
 }
 
 }  // namespace whyoom::report::causes

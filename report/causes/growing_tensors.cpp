@@ -73,20 +73,23 @@ Verdict piling_up(const Case& seen) {
   }
   // With no steps to go by, only the line that fails can show it.
   const Allocation* asked = seen.asked();
-  const auto own = asked != nullptr && seen.step <= 1 && seen.oom.course.pass == 0 &&
-                           !asked->origin.layer && !is_model_state(*asked)
-                       ? piles.find(line_of(asked->origin))
-                       : piles.end();
+  if (asked == nullptr || seen.step > 1 || seen.oom.course.pass != 0 || is_model_state(*asked))
+    return std::nullopt;
+  // JAX carries on past a failure until a result is read.
+  const Origin& origin = seen.is_jax() ? seen.process.ooms[0].request.origin : asked->origin;
+  const auto own = !origin.layer ? piles.find(line_of(origin)) : piles.end();
   if (own == piles.end() || own->second.count < 16 ||
       !seen.is_share(own->second.by_round.begin()->second, 0.5) ||
       own->second.largest->role == "activation" ||
-      mentions(*asked->origin.stack, {"__init__", "load", "load_file"}))
+      mentions(*origin.stack, {"__init__", "load", "load_file"}))
     return std::nullopt;
-  bytes = own->second.by_round.begin()->second - seen.request;
-  return leak(seen,
-              fmt::format("All {} allocations that {} has made are still held: {}.",
-                          own->second.count - 1, own->first, seen.amount(bytes)),
-              bytes, {}, false);
+  const bool has_request = own->first == line_of(asked->origin);
+  bytes = own->second.by_round.begin()->second - (has_request ? seen.request : 0);
+  return leak(
+      seen,
+      fmt::format("All {} allocations that {} has made are still held: {}.",
+                  own->second.count - (has_request ? 1 : 0), own->first, seen.amount(bytes)),
+      bytes, {}, false);
 }
 
 // Each round replaces one with a larger, as `cat` does.

@@ -31,7 +31,7 @@ Verdict huge_tensor(const Case& seen) {
       !is_op(asked->origin, {"conv2d", "Conv2D", "batch_norm", "relu"}) &&
       (is_op(asked->origin,
              {"matmul", "bmm", "baddbmm", "einsum", "softmax", "scaled_dot_product_attention",
-              "BatchMatMulV2", "Einsum", "Softmax"}) ||
+              "BatchMatMulV2", "Einsum", "Softmax", "SoftmaxBackward0", "BmmBackward0"}) ||
        seen.largest([&](const Allocation& one) {
          return is_alike(one) && is_op(one.origin, {"matmul", "bmm", "baddbmm", "einsum",
                                                     "BatchMatMulV2", "Einsum"});
@@ -79,14 +79,13 @@ Verdict huge_tensor(const Case& seen) {
                     {},
                     std::nullopt,
                     false});
-  return Finding{{{},
-                  fmt::format("One {} alone needs {}.",
-                              shape.empty() ? "request" : "tensor of shape " + shape_text(shape),
-                              seen.amount(seen.request)),
-                  advice,
-                  seen.request > seen.room
-                      ? "Freeing other memory: it would not fit on the empty card."
-                      : ""}};
+  return Finding{
+      {{},
+       fmt::format("One {} alone needs {}.",
+                   shape.empty() ? "request" : "tensor of shape " + shape_text(shape),
+                   seen.amount(seen.request)),
+       advice,
+       seen.request > seen.room ? "Freeing other memory: it would not fit even alone." : ""}};
 }
 
 }  // namespace whyoom::report::causes

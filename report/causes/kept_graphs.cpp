@@ -40,8 +40,9 @@ Verdict kept_graphs(const Case& seen) {
        fmt::format(
            "Graphs of earlier steps hold {}: {} more each step since step {}, most from {}.",
            seen.amount(bytes), size_text(each), *steps.begin(), seen.where(largest->first->origin)),
-       {{"Keep .item() or .detach() of what outlives a step, and drop retain_graph=True", bytes,
-         "exact", steps.size() > 1 ? std::optional(true) : seen.is_enough(bytes)}},
+       {{"Keep .item() or .detach() of any loss, metric or hidden state that outlives a step; drop "
+         "any retain_graph=True",
+         bytes, "exact", steps.size() > 1 ? std::optional(true) : seen.is_enough(bytes)}},
        "A smaller batch or a larger card: either only delays it."}};
 }
 

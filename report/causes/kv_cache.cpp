@@ -1,5 +1,6 @@
 // The keys and values that attention keeps while it decodes.
 #include "report/causes/causes.h"
+#include "report/folding.h"
 
 #include <set>
 
@@ -27,6 +28,20 @@ bool is_named_cache(const Stack& stack) {
   });
 }
 
+// How many layers have this one's name but for a number, judged by the weights inside them.
+int64_t layers_like(const Case& seen, const Text& layer) {
+  const std::string pattern = pattern_of(layer.value_or(""));
+  std::set<std::string> found;
+  for (const Allocation& one : seen.wanted) {
+    std::string name = one.role == "parameter" ? one.origin.layer.value_or("") : "";
+    for (size_t end = 0; (end = name.rfind('.')) != std::string::npos;) {
+      name.resize(end);
+      if (layer && pattern_of(name) == pattern) found.insert(name);
+    }
+  }
+  return std::ssize(found);
+}
+
 }  // namespace
 
 Verdict kv_cache(const Case& seen) {
@@ -50,22 +65,33 @@ Verdict kv_cache(const Case& seen) {
   if (count < 4 ||
       (!grows_in_layers && !is_made_in_pairs && !is_named_cache(*largest->origin.stack)))
     return std::nullopt;
+  // The first pass may not have reached every layer yet.
+  const int64_t all_layers = layers_like(seen, largest->origin.layer);
+  const bool is_partial = all_layers > std::ssize(layers);
+  const int64_t whole = is_partial ? bytes / std::ssize(layers) * all_layers : bytes;
+  const int64_t spare =
+      std::max<int64_t>(part_of(seen.room, 0.9) - (seen.live + seen.request - bytes), 1);
+  const int64_t parts = is_partial ? std::clamp<int64_t>(whole / spare + 1, 2, 64) : 2;
   std::vector<Advice> advice{
-      {"Halve the sequences decoded at once, or the tokens in each",
-       bytes / 2,
+      {fmt::format("{} the sequences decoded at once, or the tokens in each",
+                   parts == 2 ? "Halve" : fmt::format("Divide by {}", parts)),
+       bytes - bytes / parts,
        {},
-       seen.is_enough(bytes / 2) == false ? std::optional(false) : std::nullopt}};
+       seen.is_enough(bytes - bytes / parts) == false ? std::optional(false) : std::nullopt}};
   if (seen.any_stack_mentions({"/vllm/"}))
     advice.insert(advice.begin(),
                   {"Lower gpu_memory_utilization or max_num_seqs, or set enforce_eager"});
   if (largest->origin.dtype == "float32")
     advice.push_back({"Run the model in bfloat16", bytes / 2, {}, std::nullopt, true});
-  return Finding{{{},
-                  fmt::format("The cache of keys and values is {}: {} tensors like {}, from {}.",
-                              seen.amount(bytes), count, shape_text(*largest->origin.shape),
-                              line_of(largest->origin)),
-                  advice,
-                  "Gradient checkpointing: there is no backward pass."}};
+  return Finding{
+      {{},
+       fmt::format(
+           "The cache of keys and values is {}: {} tensors like {}, from {}{}.", seen.amount(bytes),
+           count, shape_text(*largest->origin.shape), line_of(largest->origin),
+           is_partial ? fmt::format(", for {} of {} layers so far", layers.size(), all_layers)
+                      : ""),
+       advice,
+       "Gradient checkpointing: there is no backward pass."}};
 }
 
 }  // namespace whyoom::report::causes

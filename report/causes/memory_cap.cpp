@@ -12,11 +12,13 @@ Verdict memory_cap(const Case& seen) {
     if (free < seen.request + kRounding) return std::nullopt;
     return Finding{
         {{},
-         fmt::format("PyTorch refused {} while the card had {} free, so its pool is capped.",
-                     size_text(seen.request), size_text(free)),
+         fmt::format(
+             "PyTorch refused {} while the card had {} free, so its pool is capped: it holds {}.",
+             size_text(seen.request), size_text(free),
+             size_text(seen.pool->reserved.value_or(seen.live))),
          {{"Raise or remove torch.cuda.set_per_process_memory_fraction, unless your site set it",
            free, "at-most", std::nullopt, false}},
-         "empty_cache(), or a larger card with the same fraction in bytes."}};
+         "empty_cache(): PyTorch tried that before it gave up."}};
   }
   // Both leave a part of the card alone unless told otherwise.
   const int64_t usual =
@@ -36,7 +38,8 @@ Verdict memory_cap(const Case& seen) {
                                   : "Raise or remove memory_limit or "
                                     "per_process_gpu_memory_fraction, unless your site set it",
                     free, "at-most", std::nullopt, false}}},
-                 seen.is_share_of_card(gain, 0.2) ? Standing::kSpecific : Standing::kGeneral,
+                 seen.is_share_of_card(gain, 0.2) || gain >= *seen.pool->limit ? Standing::kSpecific
+                                                                               : Standing::kGeneral,
                  gain};
 }
 

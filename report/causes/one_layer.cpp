@@ -23,6 +23,8 @@ bool is_logits(const Allocation& one, const std::set<int64_t>& vocabularies) {
 }  // namespace
 
 Verdict one_layer(const Case& seen) {
+  if (seen.is_tuning) return std::nullopt;  // any layer is the largest while it is tried
+
   std::set<std::pair<Text, std::string>> layers;
   std::map<int64_t, int> widths;
   std::set<std::pair<Text, int64_t>> weights;

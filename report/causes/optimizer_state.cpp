@@ -7,8 +7,7 @@ Verdict optimizer_state(const Case& seen) {
   const int64_t held = seen.bytes_in_role("optimizer");
   const int64_t weights = seen.bytes_in_role("parameter");
   const bool is_stepping = seen.oom.request.phase == "optimizer";
-  const std::string name =
-      seen.oom.optimizer.value_or(seen.any_stack_mentions({"adam"}) ? "Adam" : "");
+  const std::string name = seen.optimizer.value_or(seen.any_stack_mentions({"adam"}) ? "Adam" : "");
   const bool is_adam = name.find("Adam") != std::string::npos;
   // Only weights with a gradient get state.
   const int64_t trained = is_stepping && seen.is_pytorch()
@@ -40,7 +39,8 @@ Verdict optimizer_state(const Case& seen) {
         seen.is_at_least("PyTorch", 2, 5) ? "torch.optim.Adafactor" : "transformers' Adafactor",
         "keras.optimizers.Adafactor", "optax.adafactor");
     advice.push_back({fmt::format("Use {}, which keeps next to no state", factored),
-                      bytes + (is_stepping ? trained : 0), "at-most", std::nullopt, true});
+                      std::max(bytes, state + (is_stepping ? trained : 0)), "at-most", std::nullopt,
+                      true});
   }
   if (is_adam && seen.is_pytorch() && name.find("8bit") == std::string::npos)
     advice.push_back(
@@ -51,7 +51,7 @@ Verdict optimizer_state(const Case& seen) {
   const int64_t activations = seen.bytes_in_role("activation");
   return Finding{
       {{},
-       fmt::format("The state and temporaries of {} need {}, beside {} of weights.",
+       fmt::format("The state and temporaries of {} need at least {}, beside {} of weights.",
                    name.empty() ? "the optimizer" : name, seen.amount(bytes), size_text(weights)),
        advice,
        activations < seen.shortfall || is_stepping

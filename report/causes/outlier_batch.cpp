@@ -12,6 +12,13 @@ Verdict outlier_batch(const Case& seen) {
   const double usual = static_cast<double>(course.total_input_bytes) / course.steps_with_input;
   const bool has_turned_to_eval =
       course.pass_at_eval > course.pass_at_step && course.pass_at_eval > 1;
+  // So has a job that trains, and has now run its model with nothing recorded for backward.
+  const auto is_recorded_now = [&](const Allocation& one) {
+    return one.births.back().is_recorded && one.births.back().step == seen.step;
+  };
+  if (seen.is_pytorch() && course.pass_at_backward != 0 && course.pass > course.pass_at_step &&
+      seen.oom.request.role == "other" && seen.largest(is_recorded_now) == nullptr)
+    return std::nullopt;
   if (now < 1.2 * static_cast<double>(course.largest_input_bytes) || now < 1.5 * usual ||
       has_turned_to_eval)
     return std::nullopt;

@@ -50,7 +50,7 @@ Verdict stale_models(const Case& seen) {
          std::nullopt,
          false},
         {"Run each trial in a process of its own"}},
-       "empty_cache(): something still refers to them."}};
+       seen.is_pytorch() ? "empty_cache(): something still refers to them." : ""}};
 }
 
 }  // namespace whyoom::report::causes

@@ -9,8 +9,8 @@ Verdict workspace(const Case& seen) {
   };
   const int64_t bytes = seen.bytes_of(is_scratch);
   const Allocation* largest = seen.largest(is_scratch);
-  if (largest == nullptr || !seen.is_share(bytes, 0.15) ||
-      (seen.oom.request.role != "workspace" && !seen.is_share(bytes, 0.3)))
+  if (largest == nullptr || seen.is_tuning || !seen.is_share(bytes, 0.15) ||
+      ((seen.asked() == nullptr || !is_scratch(*seen.asked())) && !seen.is_share(bytes, 0.3)))
     return std::nullopt;
   const std::string op = largest->origin.op.value_or("an operator");
   const bool is_convolution = op.find("onv") != std::string::npos;

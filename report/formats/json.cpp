@@ -1,4 +1,8 @@
+#include <fmt/format.h>
+
+#include <algorithm>
 #include <nlohmann/json.hpp>
+#include <unordered_map>
 
 #include "report/formats/formats.h"
 #include "report/formats/phrases.h"
@@ -26,6 +30,40 @@ Json list_of(const std::vector<Item>& items, Convert convert) {
   return list;
 }
 
+std::string in_quotes(const Text& text);
+
+// A binary value stands for text that is JSON already.
+void append(std::string& out, const Json& json) {
+  if (json.is_binary()) {
+    out.append(reinterpret_cast<const char*>(json.get_binary().data()), json.get_binary().size());
+  } else if (json.is_number_integer() && !json.is_number_unsigned()) {
+    out += std::to_string(json.get<int64_t>());
+  } else if (!json.is_structured() || json.empty()) {
+    out += json.dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace);
+  } else {
+    char before = json.is_object() ? '{' : '[';
+    for (auto item = json.begin(); item != json.end(); ++item, before = ',') {
+      out += before;
+      if (json.is_object()) out += in_quotes(item.key()) + ":";
+      append(out, *item);
+    }
+    out += json.is_object() ? '}' : ']';
+  }
+}
+
+std::string text_of(const Json& json) {
+  std::string out;
+  append(out, json);
+  return out;
+}
+
+std::string in_quotes(const Text& text) {
+  const auto is_plain = [](char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; };
+  return text && std::ranges::all_of(*text, is_plain) ? '"' + *text + '"'
+         : text                                       ? text_of(*text)
+                                                      : "null";
+}
+
 Json frame_json(const StackFrame& frame) {
   Json out{{"function", or_null(frame.function)},
            {"file", or_null(frame.file)},
@@ -36,36 +74,44 @@ Json frame_json(const StackFrame& frame) {
 
 Json program_json(const Program& program);
 
-// An allocation and a request differ only in their first and last fields.
-Json with_origin(Json out, const Origin& origin, const char* last_name, Json last_value) {
-  out["shape"] = or_null(origin.shape);
-  out["dtype"] = or_null(origin.dtype);
-  out["model"] = or_null(origin.model);
-  out["layer"] = or_null(origin.layer);
-  out["op"] = or_null(origin.op);
-  out["library"] = or_null(origin.library);
-  out[last_name] = std::move(last_value);
-  out["stack"] = list_of(*origin.stack, frame_json);
-  if (origin.program) out["program"] = program_json(*origin.program);
-  return out;
-}
-
-Json allocation_json(const Allocation& allocation) {
-  return with_origin(
-      {{"bytes", allocation.bytes}, {"count", allocation.count}, {"kind", allocation.kind}},
-      allocation.origin, "role", allocation.role);
+// These are nearly all of a report, and share a few stacks, so they are written with no tree.
+Json groups_json(const std::vector<Allocation>& groups) {
+  std::unordered_map<const Stack*, std::string> stacks;
+  std::string out = "[";
+  for (const Allocation& group : groups) {
+    const Origin& origin = group.origin;
+    std::string& stack = stacks[origin.stack.get()];
+    if (stack.empty()) stack = text_of(list_of(*origin.stack, frame_json));
+    out += fmt::format(
+        R"({}{{"bytes":{},"count":{},"kind":"{}","shape":{},"dtype":{},"model":{},"layer":{},)"
+        R"("op":{},"library":{},"role":"{}","stack":)",
+        out.size() > 1 ? "," : "", group.bytes, group.count, group.kind,
+        origin.shape ? fmt::format("[{}]", fmt::join(*origin.shape, ",")) : "null",
+        in_quotes(origin.dtype), in_quotes(origin.model), in_quotes(origin.layer),
+        in_quotes(origin.op), in_quotes(origin.library), group.role);
+    out += stack;
+    if (origin.program) out += R"(,"program":)" + text_of(program_json(*origin.program));
+    out += '}';
+  }
+  out += ']';
+  const auto* bytes = reinterpret_cast<const uint8_t*>(out.data());
+  return Json::binary(std::vector(bytes, bytes + out.size()));
 }
 
 Json program_json(const Program& program) {
-  return {{"name", or_null(program.name)}, {"values", list_of(program.values, allocation_json)}};
+  return {{"name", or_null(program.name)}, {"values", groups_json(program.values)}};
 }
 
 Json request_json(const Request& request) {
-  return with_origin({{"bytes", or_null(request.bytes)},
-                      {"approximate", request.is_approximate},
-                      {"node", or_null(request.node)},
-                      {"call", or_null(request.call)}},
-                     request.origin, "phase", or_null(request.phase));
+  const Origin& origin = request.origin;
+  Json out{{"bytes", or_null(request.bytes)}, {"approximate", request.is_approximate},
+           {"node", or_null(request.node)},   {"call", or_null(request.call)},
+           {"shape", or_null(origin.shape)},  {"dtype", or_null(origin.dtype)},
+           {"model", or_null(origin.model)},  {"layer", or_null(origin.layer)},
+           {"op", or_null(origin.op)},        {"library", or_null(origin.library)},
+           {"phase", or_null(request.phase)}, {"stack", list_of(*origin.stack, frame_json)}};
+  if (origin.program) out["program"] = program_json(*origin.program);
+  return out;
 }
 
 Json device_json(const std::optional<int>& gpu) { return gpu ? Json(*gpu) : Json("host"); }
@@ -108,7 +154,7 @@ Json neighbour_json(const Neighbour& neighbour) {
 }
 
 Json aside_json(const Aside& aside) {
-  return {{"bytes", aside.bytes}, {"allocations", list_of(aside.allocations, allocation_json)}};
+  return {{"bytes", aside.bytes}, {"allocations", groups_json(aside.allocations)}};
 }
 
 Json advice_json(const Advice& advice) {
@@ -145,7 +191,7 @@ Json moment_json(const Moment& moment) {
            {"pinned", aside_json(moment.pinned)},
            {"causes", list_of(moment.causes, cause_json)}};
   out["layers"] = list_of(moment.layers, layer_json);
-  out["allocations"] = list_of(moment.allocations, allocation_json);
+  out["allocations"] = groups_json(moment.allocations);
   return out;
 }
 
@@ -232,10 +278,6 @@ Json run_json(const Report& report, const Run& run) {
                  return Json{{"fate", group.fate}, {"ranks", group.ranks}, {"text", group.text}};
                })},
       {"processes", run.members}};
-}
-
-std::string text_of(const Json& json) {
-  return json.dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace);
 }
 
 }  // namespace
