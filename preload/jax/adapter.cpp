@@ -81,6 +81,11 @@ Adapter::Program Adapter::program(Word loaded) {
                 executable.temporary_bytes,
                 executable.argument_bytes + executable.output_bytes + executable.temporary_bytes,
                 executable.may_take_donations};
+  constexpr std::string_view kRandom[] = {"jit__normal",   "jit__uniform", "jit__truncated_normal",
+                                          "jit__threefry", "jit__randint", "jit__bernoulli"};
+  found.is_random = std::ranges::any_of(kRandom, [&](std::string_view name) {
+    return executable.name == name || executable.name.starts_with(std::string(name) + "_");
+  });
   if (!executable.name.empty()) found.name = recorder_.journal()->text(executable.name);
   if (found.temporary_bytes != 0) found.entry = intern_program(recorder_, executable);
   const std::lock_guard lock(mutex_);
@@ -137,6 +142,7 @@ std::span<const Word> Adapter::devices_of(const Run& run) const {
 // JAX has no model or optimizer that we could see. The program with the most memory stands in.
 void Adapter::count_step(const Program& program, bool has_fitted) {
   if (program.output_count <= 1 && program.temporary_bytes == 0) return;  // a single operator
+  if (program.is_random) return;  // as when weights are made, one after another
   const std::lock_guard lock(mutex_);
   if (program.name == main_program_) steps_.repeat_model(*recorder_.journal());
   if (!has_fitted || program.all_bytes <= main_program_bytes_) return;

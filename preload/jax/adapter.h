@@ -51,6 +51,7 @@ class Adapter {
     uint64_t temporary_bytes = 0;
     uint64_t all_bytes = 0;
     bool may_take_donations = false;
+    bool is_random = false;  // one of jax.random's
   };
 
   Adapter(Recorder& recorder, Plugin plugin);

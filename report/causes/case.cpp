@@ -21,6 +21,16 @@ bool is_being_built(const Stack& stack) {
          });
 }
 
+// JAX's arrays have no roles. Weights are what a function such as `init_params` computes.
+bool is_initialized(const Origin& origin) {
+  return origin.op && std::ranges::any_of(*origin.stack, [](const StackFrame& frame) {
+           const std::string name = frame.function.value_or("");
+           const std::string own = name.substr(name.rfind('.') + 1);
+           return frame.is_python &&
+                  (own == "init" || own.starts_with("init_") || own.ends_with("_init"));
+         });
+}
+
 }  // namespace
 
 Case::Case(const Process& job, const Oom& failure)
@@ -56,7 +66,11 @@ Case::Case(const Process& job, const Oom& failure)
   const Origin& origin = oom.request.origin;
   const Birth now{step, oom.course.pass, false, request};
   if (origin.program && !origin.program->values.empty()) {
-    wanted.insert(wanted.end(), origin.program->values.begin(), origin.program->values.end());
+    for (const Allocation& value : origin.program->values) {
+      // What the compiler made with no name is an intermediate value too.
+      wanted.push_back(value);
+      if (value.role == "other") wanted.back().role = "activation";
+    }
   } else if (request != 0) {
     wanted.push_back({request,
                       1,
@@ -68,7 +82,8 @@ Case::Case(const Process& job, const Oom& failure)
     has_asked_ = true;
   }
   for (Allocation& value : wanted) {
-    if (value.role == "other" && value.is_tensor() && is_being_built(*value.origin.stack))
+    if (value.role == "other" && value.is_tensor() &&
+        (is_being_built(*value.origin.stack) || (is_jax() && is_initialized(value.origin))))
       value.role = "parameter";
     if (value.births.empty()) value.births = {{step, oom.course.pass, false, value.bytes}};
   }

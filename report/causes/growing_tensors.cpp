@@ -24,9 +24,9 @@ Finding leak(const Case& seen, std::string finding, int64_t bytes, std::string_v
   return {{{},
            std::move(finding),
            {{fix, bytes, bound, is_enough ? std::optional(true) : std::nullopt, false}},
-           seen.is_pytorch()
-               ? "A smaller batch, or .detach() alone: the tensors themselves are kept."
-               : "A smaller batch or a larger card: either only delays it."}};
+           seen.is_pytorch() ? ".detach() alone: the tensors themselves are kept. A smaller batch "
+                               "only slows the growth."
+                             : "A smaller batch only slows the growth."}};
 }
 
 // Many tensors from one line, born in as many rounds.
@@ -67,8 +67,10 @@ Verdict piling_up(const Case& seen) {
     return leak(
         seen,
         fmt::format("Tensors made at {} are never freed: {} more each {} since step {}, now {}.",
-                    line_of(largest->largest->origin), size_text(each),
-                    is_by_step ? "step" : "call of the model", first, seen.amount(bytes)),
+                    line_of(largest->largest->origin) +
+                        (most < part_of(bytes, 0.95) ? " and other lines" : ""),
+                    size_text(each), is_by_step ? "step" : "call of the model", first,
+                    seen.amount(bytes)),
         bytes, "exact", true);
   }
   // With no steps to go by, only the line that fails can show it.

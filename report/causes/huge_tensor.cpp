@@ -36,8 +36,15 @@ Verdict huge_tensor(const Case& seen) {
          return is_alike(one) && is_op(one.origin, {"matmul", "bmm", "baddbmm", "einsum",
                                                     "BatchMatMulV2", "Einsum"});
        }) != nullptr);
+  // Scores for each word of a vocabulary are as large as they are meant to be.
+  const bool is_logits = !is_square && shape.size() > 1 && shape.back() >= 4096 &&
+                         seen.largest([&](const Allocation& one) {
+                           return one.role == "parameter" && one.origin.shape &&
+                                  one.origin.shape->size() == 2 &&
+                                  std::ranges::max(*one.origin.shape) == shape.back();
+                         }) != nullptr;
   const bool is_a_blow_up =
-      seen.is_share(seen.request, 0.2) && seen.request / 16 >= largest_other &&
+      !is_logits && seen.is_share(seen.request, 0.2) && seen.request / 16 >= largest_other &&
       (is_square || (alike == 1 && largest_other > 0) || !asked->origin.layer);
   if (!seen.is_share(seen.request, 0.5) && !is_a_blow_up) return std::nullopt;
 
@@ -58,12 +65,17 @@ Verdict huge_tensor(const Case& seen) {
     advice.push_back(
         {"The slow kernel was chosen: run it under torch.nn.attention.sdpa_kernel to learn why"});
   } else if (is_square && shape.size() == 2) {
-    advice.push_back({fmt::format("Check the shapes at {}: [{},1] with [{}] broadcasts to this",
-                                  place, shape[0], shape[0]),
-                      seen.request,
-                      {},
-                      std::nullopt,
-                      true});
+    // The shape may have come from an earlier line.
+    const Allocation* earlier = seen.largest([&](const Allocation& one) {
+      return &one != asked && is_alike(one) && is_op(one.origin, {"sub", "add", "mul", "div"});
+    });
+    advice.push_back(
+        {fmt::format("Check the shapes at {}: [{},1] with [{}] broadcasts to this",
+                     earlier != nullptr ? seen.where(earlier->origin) : place, shape[0], shape[0]),
+         seen.request,
+         {},
+         std::nullopt,
+         true});
   }
   const int64_t spare = std::max<int64_t>(seen.room - seen.live, 1);
   const int64_t chunks = std::max<int64_t>(2, seen.request / std::max<int64_t>(spare / 3, 1) + 1);

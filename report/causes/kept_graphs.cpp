@@ -37,13 +37,13 @@ Verdict kept_graphs(const Case& seen) {
   const int64_t each = bytes / std::max<int64_t>(seen.step - *steps.begin(), 1);
   return Finding{
       {{},
-       fmt::format(
-           "Graphs of earlier steps hold {}: {} more each step since step {}, most from {}.",
-           seen.amount(bytes), size_text(each), *steps.begin(), seen.where(largest->first->origin)),
+       fmt::format("Graphs of earlier steps hold {}: {} more each step since step {}, as from {}.",
+                   seen.amount(bytes), size_text(each), *steps.begin(),
+                   seen.where(largest->first->origin)),
        {{"Keep .item() or .detach() of any loss, metric or hidden state that outlives a step; drop "
          "any retain_graph=True",
          bytes, "exact", steps.size() > 1 ? std::optional(true) : seen.is_enough(bytes)}},
-       "A smaller batch or a larger card: either only delays it."}};
+       "A smaller batch only slows the growth."}};
 }
 
 }  // namespace whyoom::report::causes

@@ -21,6 +21,8 @@ Verdict optimizer_state(const Case& seen) {
   if (!seen.is_share(bytes, is_stepping ? 0.2 : 0.3)) return std::nullopt;
 
   std::vector<Advice> advice;
+  // While the state is being made, its size is known only for PyTorch's Adam.
+  const std::string_view bound = seen.step > 1 || (seen.is_pytorch() && is_adam) ? "at-most" : "";
   const int64_t others = seen.live + seen.request - held;
   if (is_stepping && seen.is_pytorch() &&
       mentions(*seen.oom.request.origin.stack, {"_multi_tensor_adam", "_multi_tensor_adamw"}) &&
@@ -39,7 +41,7 @@ Verdict optimizer_state(const Case& seen) {
         seen.is_at_least("PyTorch", 2, 5) ? "torch.optim.Adafactor" : "transformers' Adafactor",
         "keras.optimizers.Adafactor", "optax.adafactor");
     advice.push_back({fmt::format("Use {}, which keeps next to no state", factored),
-                      std::max(bytes, state + (is_stepping ? trained : 0)), "at-most", std::nullopt,
+                      std::max(bytes, state + (is_stepping ? trained : 0)), bound, std::nullopt,
                       true});
   }
   if (is_adam && seen.is_pytorch() && name.find("8bit") == std::string::npos)

@@ -4,6 +4,7 @@
 namespace whyoom::report::causes {
 
 Verdict stale_models(const Case& seen) {
+  if (seen.is_jax()) return std::nullopt;  // which weights make up a model is not seen
   using Round = std::pair<uint32_t, uint32_t>;
   // The job ran something between two generations. The members of an ensemble are made together.
   std::map<std::string, std::map<Round, int64_t>> by_line;
