@@ -18,9 +18,9 @@ struct Rule {
   std::string_view function;
   std::string_view owner;  // its variable that names the layer, or empty to ask its callers
   Role role;
-  // Once this variable is set, the buffer is made and what follows is the result.
-  std::string_view after{};
+  // Once the variable `after` is set, the buffer is made and what follows is the result.
   Role role_after = Role::kOther;
+  std::string_view after{};
 };
 
 constexpr Rule kRules[] = {
@@ -31,7 +31,7 @@ constexpr Rule kRules[] = {
     {"foreach_all_gather_copy_out", "fsdp_param", Role::kParameter},
     {"wait_for_unshard", "fsdp_param", Role::kParameter},
     {"foreach_all_gather", "", Role::kCommunication},
-    {"foreach_reduce", "", Role::kCommunication, "reduce_scatter_input", Role::kGradient},
+    {"foreach_reduce", "", Role::kCommunication, Role::kGradient, "reduce_scatter_input"},
     {"post_backward", "self", Role::kGradient},
     {"unshard", "self", Role::kParameter},  // in both versions
     // FullyShardedDataParallel
@@ -39,8 +39,8 @@ constexpr Rule kRules[] = {
     {"shard", "self", Role::kParameter},
     {"init_flat_param_attributes", "self", Role::kParameter},
     {"pre_unshard", "self", Role::kCommunication},
-    {"_get_reduce_scatter_tensors", "", Role::kCommunication, "padded_unsharded_grad",
-     Role::kGradient},
+    {"_get_reduce_scatter_tensors", "", Role::kCommunication, Role::kGradient,
+     "padded_unsharded_grad"},
     {"_post_backward_hook", "handle", Role::kGradient},
     // ZeRO-3
     {"_partition_param", "param", Role::kParameter},
