@@ -25,3 +25,6 @@ target_link_libraries(whyoom PRIVATE journal_writer ${CMAKE_DL_LIBS})
 target_link_options(whyoom PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
                     LINKER:-z,nodelete LINKER:-z,now LINKER:-z,defs LINKER:-Bsymbolic-functions)
 set_target_properties(whyoom PROPERTIES LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+
+target_sources(whyoom PRIVATE loader.cpp unwinder.cpp)
+target_link_options(whyoom PRIVATE LINKER:--wrap=_Unwind_Find_FDE LINKER:--wrap=dl_iterate_phdr)

@@ -14,6 +14,8 @@ namespace {
 
 constexpr std::string_view kRuntime = "libcudart";
 
+// Every glibc has this version: in libdl before 2.34, and since then in libc, as an alias of the
+// current one.
 Dlsym glibc_dlsym() {
   static std::atomic<Dlsym> found = nullptr;
   if (found.load(std::memory_order_relaxed) == nullptr) {

@@ -7,6 +7,8 @@
 #include <cstdio>
 #include <cstring>
 
+#include "preload/loader.h"
+
 // The linker defines these at the two ends of this library.
 // NOLINTBEGIN(bugprone-reserved-identifier)
 extern "C" [[gnu::visibility("hidden")]] const char __ehdr_start[], __etext[];
@@ -28,36 +30,13 @@ std::string read_build_id(uintptr_t notes, size_t bytes) {
   return {};
 }
 
-// From the ELF header, which every ordinary object maps at its start.
-std::string find_build_id(uintptr_t start, uintptr_t bias) {
-  constexpr size_t kPage = 4096;
-  const auto* header = reinterpret_cast<const Elf64_Ehdr*>(start);
-  if (std::memcmp(header->e_ident, ELFMAG, SELFMAG) != 0 ||
-      header->e_phoff + header->e_phnum * sizeof(Elf64_Phdr) > kPage) {
-    return {};
-  }
+std::string find_build_id(const loader::Mapping& mapping) {
   std::string id;
-  for (const Elf64_Phdr& segment :
-       std::span(reinterpret_cast<const Elf64_Phdr*>(start + header->e_phoff), header->e_phnum)) {
+  for (const Elf64_Phdr& segment : mapping.segments()) {
     if (segment.p_type == PT_NOTE && id.empty())
-      id = read_build_id(bias + segment.p_vaddr, segment.p_memsz);
+      id = read_build_id(mapping.map->l_addr + segment.p_vaddr, segment.p_memsz);
   }
   return id;
-}
-
-// The loader's record of the object at an address, and where that object starts.
-std::pair<const link_map*, uintptr_t> ask_loader(const void* address) {
-#if __GLIBC_PREREQ(2, 35)
-  dl_find_object found;  // takes no lock
-  if (_dl_find_object(const_cast<void*>(address), &found) != 0) return {};
-  // For a program whose segments lie apart, this is only the start of one of them.
-  return {found.dlfo_link_map, reinterpret_cast<uintptr_t>(found.dlfo_map_start)};
-#else
-  Dl_info found;
-  link_map* map = nullptr;
-  if (dladdr1(address, &found, reinterpret_cast<void**>(&map), RTLD_DL_LINKMAP) == 0) return {};
-  return {map, reinterpret_cast<uintptr_t>(found.dli_fbase)};
-#endif
 }
 
 // The loader relocates some of these addresses in place and leaves others as in the file.
@@ -129,15 +108,13 @@ std::span<const Elf64_Sym> LoadedObject::exported_symbols() const {
 }
 
 LoadedObject* LoadedObjects::at(const void* address) {
-  const auto [map, mapped_at] = ask_loader(address);
+  const loader::Mapping mapping = loader::find(address);
+  const link_map* map = mapping.map;
   if (map == nullptr) return nullptr;
   LoadedObject& object = by_map_[map];
   if (object.serial == 0 || object.bias != map->l_addr || object.dynamic != map->l_ld ||
       object.name != map->l_name) {
-    Dl_info whole{};
-    const bool is_program = map->l_name[0] == '\0' && dladdr(address, &whole) != 0;
-    const uintptr_t start = is_program ? reinterpret_cast<uintptr_t>(whole.dli_fbase) : mapped_at;
-    object = {map->l_addr, start,         map->l_name, find_build_id(start, map->l_addr),
+    object = {map->l_addr, mapping.start, map->l_name, find_build_id(mapping),
               map->l_ld,   ++last_serial_};
   }
   return &object;

@@ -35,7 +35,7 @@ struct LoadedObject {
 // while it waits for the GIL, as threadpoolctl's callback does.
 class LoadedObjects {
  public:
-  // Both give null if there is none.
+  // Both give null if there is none. Call them with no lock held: see loader::find.
   LoadedObject* at(const void* address);
   LoadedObject* named(const char* library);
 

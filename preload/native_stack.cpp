@@ -54,10 +54,14 @@ std::vector<std::string> NativeStack::libraries() const {
 }
 
 journal::Id NativeStack::intern(Recorder& recorder, journal::Id outer) const {
+  // Before the journal is locked, as this may wait for a thread that is in dlopen.
+  std::vector<LoadedObject*> objects(size_);
+  for (size_t i = 0; i < size_; ++i) objects[i] = objects_.at(frames_[i]);
+
   const Recorder::Locked journal = recorder.journal();
   for (size_t i = size_; i-- > 0;) {
     journal::NativeFrame frame{outer, 0, reinterpret_cast<uintptr_t>(frames_[i])};
-    if (LoadedObject* object = objects_.at(frames_[i])) {
+    if (LoadedObject* object = objects[i]) {
       if (object->binary == 0) {
         object->binary = journal->intern(journal::Binary{journal->text(object->absolute_path()),
                                                          journal->text(object->build_id)});

@@ -29,6 +29,28 @@ struct Launch {
   bool failed = false;
 };
 
+// Runs `function` in a process that shares our memory, and waits until that ends or calls exec.
+// Gives its pid, or less than zero. Before glibc 2.25, clone() would overwrite the calling thread's
+// cached ids, after which the thread blocks on recursive mutexes that it holds.
+int share_memory_with(int (*function)(void*), void* data, char* stack_top, int signal_at_end) {
+  long result = SYS_clone;
+  asm volatile(
+      "syscall\n"
+      "test %%eax, %%eax\n"
+      "jnz 1f\n"
+      "mov %[data], %%rdi\n"
+      "call *%[function]\n"
+      "mov %%eax, %%edi\n"
+      "mov %[exit], %%eax\n"
+      "syscall\n"
+      "1:"
+      : "+a"(result)
+      : "D"(long{CLONE_VM | CLONE_VFORK | signal_at_end}),
+        "S"(stack_top), [function] "b"(function), [data] "d"(data), [exit] "i"(SYS_exit)
+      : "rcx", "r11", "memory", "cc");
+  return static_cast<int>(result);
+}
+
 int become_watcher(void* data) {
   auto& launch = *static_cast<Launch*>(data);
   setsid();
@@ -39,8 +61,7 @@ int become_watcher(void* data) {
 
 int run_helper(void* data) {
   auto& launch = *static_cast<Launch*>(data);
-  launch.watcher =
-      clone(become_watcher, launch.watcher_stack, CLONE_VM | CLONE_VFORK | SIGCHLD, data);
+  launch.watcher = share_memory_with(become_watcher, data, launch.watcher_stack, SIGCHLD);
   return 0;
 }
 
@@ -89,8 +110,7 @@ int start_watcher(const std::string& recording) {
   sigset_t before;
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &before);
-  const int helper =
-      clone(run_helper, stacks.data() + stacks.size(), CLONE_VM | CLONE_VFORK, &launch);
+  const int helper = share_memory_with(run_helper, &launch, stacks.data() + stacks.size(), 0);
   if (helper > 0) waitpid(helper, nullptr, __WCLONE);
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
   return launch.failed || launch.watcher < 0 ? 0 : launch.watcher;

@@ -1,4 +1,4 @@
-// The life of the process: fork, exec and exit.
+// The life of the process: fork, exec, exit and the unloading of libraries.
 #include <dlfcn.h>
 #include <pthread.h>
 
@@ -10,6 +10,7 @@
 #include "preload/hooks/call.h"
 #include "preload/jax/adapter.h"
 #include "preload/linker.h"
+#include "preload/loader.h"
 #include "preload/recorder.h"
 #include "preload/tensorflow/adapter.h"
 #include "preload/thread_state.h"
@@ -19,6 +20,7 @@
 #define WHYOOM_PROCESS_HOOKS(X) \
   X(_exit, leave)               \
   X(_Exit, leave)               \
+  X(dlclose, unload)            \
   X(execv, replace)             \
   X(execve, replace)            \
   X(execvp, replace)            \
@@ -30,6 +32,13 @@ namespace {
 Word leave(const Call& call) {
   record_exit(static_cast<int>(call.words[0]));
   return call.forward();
+}
+
+Word unload(const Call& call) {
+  loader::unloading_begins();
+  const Word result = call.forward();
+  loader::unloading_ends();
+  return result;
 }
 
 Word replace(const Call& call) {

@@ -102,8 +102,8 @@ class Saver {
 
 void wait_for_end(Recording& recording) {
   // Where the kernel has no pidfd, poll ignores the -1 and only sleeps.
-  pollfd job{static_cast<int>(syscall(SYS_pidfd_open, recording.header().identity.pid, 0)), POLLIN,
-             0};
+  constexpr long kPidfdOpen = 434;  // old headers lack SYS_pidfd_open
+  pollfd job{static_cast<int>(syscall(kPidfdOpen, recording.header().identity.pid, 0)), POLLIN, 0};
   Steady failure;
   Steady replaced;
   Surveyor surveyor;

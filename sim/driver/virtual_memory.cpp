@@ -4,6 +4,7 @@
 
 #include "sim/driver/card.h"
 #include "sim/driver/tracing.h"
+#include "sim/memory_file.h"
 
 using whyoom::sim::Machine;
 
@@ -85,7 +86,8 @@ CUresult cuMemCreate(CUmemGenericAllocationHandle* handle, size_t bytes,
 CUresult cuMemExportToShareableHandle(void* descriptor, CUmemGenericAllocationHandle handle,
                                       CUmemAllocationHandleType /*type*/,
                                       unsigned long long /*flags*/) {
-  const int file = *static_cast<int*>(descriptor) = memfd_create("simulated memory", 0);
+  const int file = *static_cast<int*>(descriptor) =
+      whyoom::sim::memory_file("simulated memory", false);
   return write(file, unwrap(handle), sizeof(Allocation)) > 0 ? CUDA_SUCCESS
                                                              : CUDA_ERROR_OPERATING_SYSTEM;
 }

@@ -24,7 +24,8 @@ int stat64(const char* path, void* status) {
 int __xstat64(int /*version*/, const char* path, void* status) { return stat64(path, status); }
 
 int statx(int folder, const char* path, int flags, unsigned mask, void* status) {
-  return static_cast<int>(syscall(SYS_statx, folder, stand_in(path), flags, mask, status));
+  constexpr long kStatx = 332;  // old headers lack SYS_statx
+  return static_cast<int>(syscall(kStatx, folder, stand_in(path), flags, mask, status));
 }
 
 }  // extern "C"

@@ -9,6 +9,7 @@
 #include <cstring>
 
 #include "sim/libraries/own_memory.h"
+#include "sim/memory_file.h"
 #include "sim/stubs.h"
 
 namespace {
@@ -81,7 +82,7 @@ extern "C" {
 int ncclGetUniqueId(UniqueId* id) {
   *id = {};
   std::snprintf(id->path, sizeof id->path, "/proc/%d/fd/%d", getpid(),
-                memfd_create("nccl", MFD_CLOEXEC));
+                whyoom::sim::memory_file("nccl", true));
   return 0;
 }
 
