@@ -1,7 +1,7 @@
 set(probes ${PROJECT_BINARY_DIR}/lib/whyoom-check)
 
 add_executable(whyoom-gpu-check child.cpp checks.cpp ledger_checks.cpp main.cpp observe.cpp)
-target_link_libraries(whyoom-gpu-check PRIVATE fmt::fmt-header-only nlohmann_json::nlohmann_json
+target_link_libraries(whyoom-gpu-check PRIVATE formatting nlohmann_json::nlohmann_json
                       CLI11::CLI11)
 target_compile_definitions(whyoom-gpu-check PRIVATE WHYOOM_VERSION="${PROJECT_VERSION}")
 

@@ -1,68 +1,89 @@
-# Third-party code. Everything is header-only or linked statically.
+# Third-party code: the system's where it will do, and otherwise downloaded.
+include(CheckCXXSourceCompiles)
 
-function(whyoom_require found package)
-  if(NOT ${found})
-    message(FATAL_ERROR "${package} is missing. scripts/install-deps installs what the build needs.")
-  endif()
-endfunction()
+if(NOT WHYOOM_DOWNLOAD STREQUAL ALL)
+  find_package(fmt 9 QUIET)
+  find_package(spdlog 1.10 QUIET)
+  find_package(CLI11 2.1 QUIET)
+  find_package(nlohmann_json 3.11 QUIET)
 
-find_package(spdlog QUIET)
-whyoom_require(spdlog_FOUND spdlog)
-find_package(fmt QUIET)
-whyoom_require(fmt_FOUND fmt)
-find_package(CLI11 QUIET)
-whyoom_require(CLI11_FOUND CLI11)
-find_package(nlohmann_json QUIET)
-whyoom_require(nlohmann_json_FOUND nlohmann-json)
-
-# spdlog's own header-only target would still link the shared fmt.
-add_library(logging INTERFACE)
-target_include_directories(logging SYSTEM INTERFACE
-  $<TARGET_PROPERTY:spdlog::spdlog_header_only,INTERFACE_INCLUDE_DIRECTORIES>)
-target_compile_definitions(logging INTERFACE SPDLOG_FMT_EXTERNAL)
-target_link_libraries(logging INTERFACE fmt::fmt-header-only)
-
-add_library(elfutils INTERFACE)
-foreach(name dw elf z lzma bz2 zstd)
-  find_library(WHYOOM_LIB_${name} NAMES lib${name}.a ${name})
-  whyoom_require(WHYOOM_LIB_${name} lib${name})
-  target_link_libraries(elfutils INTERFACE ${WHYOOM_LIB_${name}})
-endforeach()
-target_link_libraries(elfutils INTERFACE ${CMAKE_DL_LIBS})
-
-add_library(zlib INTERFACE)
-target_link_libraries(zlib INTERFACE ${WHYOOM_LIB_z})
-
-# Only the simulator and the GPU check need NVIDIA's headers: CUDA 13's, with cuBLAS, cuDNN
-# and CUPTI.
-set(WHYOOM_CUDA_HEADERS "" CACHE STRING "Folders with the CUDA 13, cuBLAS, cuDNN and CUPTI headers")
-set(cuda_hints ${WHYOOM_CUDA_HEADERS} $ENV{CUDA_HOME}/include /usr/local/cuda/include
-    $ENV{CUDA_HOME}/extras/CUPTI/include /usr/local/cuda/extras/CUPTI/include)
-set(cuda_folders "")
-set(cuda_problem "")
-foreach(header cuda.h crt/host_defines.h cublasLt.h cudnn.h cupti_driver_cbid.h)
-  unset(folder)
-  find_path(folder ${header} HINTS ${cuda_hints} NO_CACHE)
-  if(NOT folder)
-    set(cuda_problem "${header} was not found")
-    break()
-  endif()
-  list(APPEND cuda_folders ${folder})
-endforeach()
-if(NOT cuda_problem)
-  list(GET cuda_folders 0 folder)
-  set(WHYOOM_CUDA_INCLUDE ${folder} CACHE INTERNAL "The folder of cuda.h")
-  file(STRINGS ${WHYOOM_CUDA_INCLUDE}/cuda.h is_13 REGEX "^#define CUDA_VERSION 13")
-  if(NOT is_13)
-    set(cuda_problem "${WHYOOM_CUDA_INCLUDE}/cuda.h is not from CUDA 13")
+  set(system_elfutils "")
+  # Which compressors it needs depends on how it was built, so a trial link decides.
+  foreach(name dw elf z lzma bz2 zstd)
+    find_library(WHYOOM_LIB_${name} NAMES lib${name}.a ${name})
+    if(WHYOOM_LIB_${name})
+      list(APPEND system_elfutils ${WHYOOM_LIB_${name}})
+    endif()
+  endforeach()
+  find_path(WHYOOM_ELFUTILS_INCLUDE elfutils/libdw.h)
+  if(WHYOOM_ELFUTILS_INCLUDE)
+    set(CMAKE_REQUIRED_INCLUDES ${WHYOOM_ELFUTILS_INCLUDE})
+    set(CMAKE_REQUIRED_LIBRARIES ${system_elfutils} ${CMAKE_DL_LIBS} pthread)
+    check_cxx_source_compiles([[
+      #include <elfutils/libdw.h>
+      #include <elfutils/libdwelf.h>
+      #include <zlib.h>
+      int main() {
+        Dwarf* dwarf = dwarf_begin_elf(0, DWARF_C_READ, 0);
+        return dwarf_get_units(dwarf, 0, 0, 0, 0, 0, 0) + dwelf_elf_gnu_build_id(0, 0) + inflateEnd(0);
+      }]] WHYOOM_ELFUTILS_LINKS)
+    unset(CMAKE_REQUIRED_INCLUDES)
+    unset(CMAKE_REQUIRED_LIBRARIES)
   endif()
 endif()
 
-if(cuda_problem)
-  message(WARNING "The simulator and the GPU check are not built: ${cuda_problem}. "
-                  "scripts/build fetches the headers.")
+function(download_headers target name)
+  whyoom_download(${name})
+  add_library(${target} INTERFACE IMPORTED)
+  target_include_directories(${target} INTERFACE ${${name}_folder}/include)
+endfunction()
+
+if(NOT CLI11_FOUND)
+  download_headers(CLI11::CLI11 cli11)
+endif()
+if(NOT nlohmann_json_FOUND)
+  download_headers(nlohmann_json::nlohmann_json nlohmann_json)
+endif()
+
+add_library(formatting INTERFACE)
+add_library(logging INTERFACE)
+# Both or neither, since each spdlog suits only some versions of fmt.
+if(fmt_FOUND AND spdlog_FOUND)
+  target_link_libraries(formatting INTERFACE fmt::fmt-header-only)
+  # spdlog's own header-only target would still link the shared fmt.
+  target_include_directories(logging SYSTEM INTERFACE
+    $<TARGET_PROPERTY:spdlog::spdlog_header_only,INTERFACE_INCLUDE_DIRECTORIES>)
 else()
-  list(REMOVE_DUPLICATES cuda_folders)
-  add_library(cuda_headers INTERFACE)
-  target_include_directories(cuda_headers SYSTEM INTERFACE ${cuda_folders})
+  download_headers(fmt_headers fmt)
+  download_headers(spdlog_headers spdlog)
+  target_compile_definitions(formatting INTERFACE FMT_HEADER_ONLY)
+  target_link_libraries(formatting INTERFACE fmt_headers)
+  target_link_libraries(logging INTERFACE spdlog_headers)
+endif()
+# fmt 11 moved fmt::join out of format.h.
+if(TARGET fmt_headers OR fmt_VERSION VERSION_GREATER_EQUAL 11)
+  target_compile_options(formatting INTERFACE -includefmt/ranges.h)
+endif()
+target_compile_definitions(logging INTERFACE SPDLOG_FMT_EXTERNAL)
+target_link_libraries(logging INTERFACE formatting)
+
+add_library(elfutils INTERFACE)
+add_library(zlib INTERFACE)
+if(WHYOOM_ELFUTILS_LINKS AND NOT WHYOOM_DOWNLOAD STREQUAL ALL)
+  target_include_directories(elfutils SYSTEM INTERFACE ${WHYOOM_ELFUTILS_INCLUDE})
+  target_link_libraries(elfutils INTERFACE ${system_elfutils} ${CMAKE_DL_LIBS})
+  target_include_directories(zlib SYSTEM INTERFACE ${WHYOOM_ELFUTILS_INCLUDE})
+  target_link_libraries(zlib INTERFACE ${WHYOOM_LIB_z})
+else()
+  foreach(name elfutils zlib zstd-static)
+    whyoom_download(${name})
+  endforeach()
+  target_include_directories(zlib SYSTEM INTERFACE ${zlib_folder}/include)
+  target_link_libraries(zlib INTERFACE ${zlib_folder}/lib/libz.a)
+  target_include_directories(elfutils SYSTEM INTERFACE ${elfutils_folder}/include)
+  target_link_libraries(elfutils INTERFACE ${elfutils_folder}/lib/libdw.a
+                        ${elfutils_folder}/lib/libelf.a zlib ${zstd-static_folder}/lib/libzstd.a)
+  # The LGPL counts these as part of the source.
+  install(DIRECTORY ${elfutils_folder}/info/recipe DESTINATION share/whyoom/licenses/elfutils
+          FILES_MATCHING PATTERN recipe.yaml PATTERN build.sh PATTERN *.patch PATTERN *license*)
 endif()

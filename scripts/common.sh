@@ -12,6 +12,12 @@ export UV_CACHE_DIR=$CACHE/uv-cache
 
 say() { echo "== $*" >&2; }
 
+# Fails if there is no ccache. Paths count from the checkout, so that a copy of it gets the same hits.
+use_ccache() {
+  command -v ccache >/dev/null &&
+    export CCACHE_DIR=$CACHE/ccache CCACHE_MAXSIZE=300M CCACHE_BASEDIR=$ROOT
+}
+
 uv() {
   if [[ ! -x $CACHE/uv/bin/uv ]]; then
     python3 -m venv --clear "$CACHE/uv"

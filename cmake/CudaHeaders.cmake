@@ -1,0 +1,57 @@
+# Only the simulator and the GPU check need NVIDIA's headers: CUDA 13's, with cuBLAS, cuDNN and
+# CUPTI. Defines the target cuda_headers, unless they cannot be had.
+
+set(WHYOOM_CUDA_HEADERS "" CACHE STRING "Folders with the CUDA 13, cuBLAS, cuDNN and CUPTI headers")
+
+# Sets `cuda_folders`, with that of cuda.h first, or `cuda_problem`.
+function(find_cuda_headers)
+  set(folders "")
+  foreach(header cuda.h crt/host_defines.h nv/target cublasLt.h cudnn.h cupti_driver_cbid.h)
+    unset(folder)
+    find_path(folder ${header} HINTS ${ARGN} NO_CACHE NO_CMAKE_FIND_ROOT_PATH)
+    if(NOT folder)
+      set(cuda_problem "${header} was not found" PARENT_SCOPE)
+      return()
+    endif()
+    list(APPEND folders ${folder})
+  endforeach()
+  list(GET folders 0 folder)
+  file(STRINGS ${folder}/cuda.h is_13 REGEX "^#define CUDA_VERSION 13")
+  if(NOT is_13)
+    set(cuda_problem "${folder}/cuda.h is not from CUDA 13" PARENT_SCOPE)
+    return()
+  endif()
+  list(REMOVE_DUPLICATES folders)
+  set(cuda_folders ${folders} PARENT_SCOPE)
+endfunction()
+
+set(cuda_folders "")
+if(NOT WHYOOM_DOWNLOAD STREQUAL ALL)
+  find_cuda_headers(${WHYOOM_CUDA_HEADERS} $ENV{CUDA_HOME}/include /usr/local/cuda/include
+                    $ENV{CUDA_HOME}/extras/CUPTI/include /usr/local/cuda/extras/CUPTI/include)
+endif()
+if(NOT cuda_folders)
+  foreach(name cuda-cudart-dev_linux-64 cuda-crt-dev_linux-64 cuda-cccl_linux-64 cuda-cupti-dev
+          libcublas-dev libcudnn-dev)
+    whyoom_try_download(${name})
+    if(download_problem)
+      set(cuda_folders "")
+      break()
+    elseif(EXISTS ${${name}_folder}/targets)
+      list(APPEND cuda_folders ${${name}_folder}/targets/x86_64-linux/include)
+    else()
+      list(APPEND cuda_folders ${${name}_folder}/include)
+    endif()
+  endforeach()
+endif()
+
+if(cuda_folders)
+  list(GET cuda_folders 0 WHYOOM_CUDA_INCLUDE)
+  add_library(cuda_headers INTERFACE)
+  target_include_directories(cuda_headers SYSTEM INTERFACE ${cuda_folders})
+elseif(WHYOOM_DOWNLOAD STREQUAL ALL)
+  message(FATAL_ERROR "${download_problem}")
+else()
+  message(WARNING "The simulator and the GPU check are not built: ${cuda_problem}, and "
+                  "${download_problem}.")
+endif()
