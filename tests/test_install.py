@@ -262,13 +262,7 @@ def test_no_deadlock_with_the_loader(tmp_path):
 
 @pytest.mark.long
 def test_a_git_url_with_no_libraries_and_no_toolkit(tmp_path):
-    downloads = tmp_path / "downloads"
-    install_from_git(
-        tmp_path,
-        "-Ccmake.define.WHYOOM_DOWNLOAD=ALL",
-        f"-Ccmake.define.WHYOOM_DOWNLOAD_DIR={downloads}",
-    )
-    shutil.rmtree(downloads)
+    install_from_git(tmp_path, "-Ccmake.define.WHYOOM_DOWNLOAD=ALL")
     check_reports(tmp_path / "venv/bin/whyoom", tmp_path / "venv", tmp_path / "job")
 
 
