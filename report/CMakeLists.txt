@@ -11,11 +11,10 @@ target_link_libraries(analyzer PUBLIC journal_reader logging nlohmann_json::nloh
 add_subdirectory(causes)
 add_subdirectory(explain)
 
-add_executable(whyoom_program main.cpp commands/conclude.cpp commands/doctor.cpp
-               commands/explain.cpp commands/job.cpp commands/job_environment.cpp
-               commands/report.cpp commands/run.cpp commands/watch.cpp)
-target_sources(whyoom_program PRIVATE commands/claims.cpp commands/keeping.cpp commands/tidy.cpp)
+add_executable(whyoom_program main.cpp commands/claims.cpp commands/conclude.cpp
+               commands/doctor.cpp commands/explain.cpp commands/job.cpp
+               commands/job_environment.cpp commands/keeping.cpp commands/library.cpp
+               commands/report.cpp commands/run.cpp commands/tidy.cpp commands/watch.cpp)
 set_target_properties(whyoom_program PROPERTIES OUTPUT_NAME whyoom)
 target_compile_definitions(whyoom_program PRIVATE WHYOOM_VERSION="${PROJECT_VERSION}")
 target_link_libraries(whyoom_program PRIVATE explainer analyzer CLI11::CLI11)
-target_sources(whyoom_program PRIVATE commands/library.cpp)

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "journal/ranks.h"
+#include "report/outside/cgroup.h"
 
 namespace whyoom::report {
 namespace {
@@ -85,11 +86,7 @@ uint64_t fingerprint_of(int pid) {
 }
 
 uint64_t resident_peak_of(int pid) {
-  std::ifstream status(fmt::format("/proc/{}/status", pid));
-  for (std::string line; std::getline(status, line);) {
-    if (line.starts_with("VmHWM:")) return std::strtoull(&line[6], nullptr, 10) << 10;
-  }
-  return 0;
+  return figure_in(fmt::format("/proc/{}/status", pid), "VmHWM:").value_or(0) << 10;
 }
 
 uint64_t resident_bytes_of_job(int pid) {
