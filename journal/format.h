@@ -6,6 +6,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <numeric>
 #include <string_view>
 
 namespace whyoom::journal {
@@ -78,6 +79,7 @@ enum class Role : uint8_t {
   kWorkspace,
   kCommunication,
 };
+constexpr size_t kRoles = 8;
 
 enum class Phase : uint8_t { kNone, kForward, kBackward, kOptimizer };
 
@@ -363,7 +365,7 @@ struct Header {
   char command[4096];      // arguments, each ended by a zero byte, with secrets masked
   uint64_t command_bytes;
   uint32_t device_count;  // that the job can see; zero if unknown
-  uint32_t spare;
+  uint32_t open_calls;    // to the driver for memory, whose result is not yet listed
   Course course;
   char settings[1024];  // lines of NAME=value, for the few variables that advice depends on
   Oom ooms[kOomSlots];
@@ -394,7 +396,28 @@ struct Header {
 };
 static_assert(sizeof(Header) == 60296 && sizeof(Header) <= kSymbolsOffset);
 
-enum class ChunkKind : uint32_t { kSlots = 1, kEntries };
+// What a device held at one point of the run.
+struct Sample {
+  uint64_t allocations;  // that the process had made; zero: the sample is empty
+  uint64_t unix_nanoseconds;
+  std::array<uint64_t, kRoles> tensors;  // by the role that each was known to have then
+  uint64_t outside_pool;
+  uint64_t pool_unused;
+  uint32_t step;
+  uint32_t device;
+
+  uint64_t live() const { return std::accumulate(tensors.begin(), tensors.end(), outside_pool); }
+};
+static_assert(sizeof(Sample) == 104);
+
+struct Period {
+  Sample high;
+  Sample low;
+};
+
+constexpr size_t kTimelineChunk = 104 << 10;  // a device has one, of 510 periods
+
+enum class ChunkKind : uint32_t { kSlots = 1, kEntries, kPeriods };
 
 struct ChunkHeader {
   ChunkKind kind;

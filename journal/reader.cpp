@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <tuple>
 
 #include "journal/shape.h"
 
@@ -75,6 +76,7 @@ Reader::Reader(int descriptor) : Reader(read_recording(descriptor)) {}
 Reader::Reader(std::string contents) : contents_(std::move(contents)) {
   read_header();
   read_chunks();
+  order_samples();
 }
 
 void Reader::read_header() {
@@ -140,14 +142,15 @@ void Reader::read_chunks() {
   for (size_t at = kHeaderBytes; at + sizeof(ChunkHeader) <= end;) {
     ChunkHeader chunk{};
     std::memcpy(&chunk, &contents_[at], sizeof chunk);
-    if (chunk.bytes < sizeof chunk ||
-        (chunk.kind != ChunkKind::kSlots && chunk.kind != ChunkKind::kEntries)) {
+    if (chunk.bytes < sizeof chunk || chunk.kind < ChunkKind::kSlots ||
+        chunk.kind > ChunkKind::kPeriods) {
       damage_ = "the recording is damaged from byte " + std::to_string(at) + " on";
       break;
     }
-    if (chunk.kind == ChunkKind::kSlots) {
-      read_slots(std::string_view(contents_).substr(at + sizeof chunk, chunk.bytes - sizeof chunk));
-    }
+    const auto body =
+        std::string_view(contents_).substr(at + sizeof chunk, chunk.bytes - sizeof chunk);
+    if (chunk.kind == ChunkKind::kSlots) read_slots(body);
+    if (chunk.kind == ChunkKind::kPeriods) read_samples(body);
     at += chunk.bytes;
   }
   uint64_t total = 0;
@@ -168,6 +171,28 @@ void Reader::read_slots(std::string_view bytes) {
     std::memcpy(&slot, bytes.data(), sizeof slot);
     if (slot.born != 0) slots_.push_back(slot);
   }
+}
+
+void Reader::read_samples(std::string_view bytes) {
+  constexpr size_t kMost = size_t{kMaxDevices} * 1024;
+  for (; bytes.size() >= sizeof(Sample) && samples_.size() < kMost;
+       bytes.remove_prefix(sizeof(Sample))) {
+    Sample sample{};
+    std::memcpy(&sample, bytes.data(), sizeof sample);
+    const uint64_t largest =
+        std::max({std::ranges::max(sample.tensors), sample.outside_pool, sample.pool_unused});
+    if (sample.allocations != 0 && sample.device < kMaxDevices && largest <= kMaxAllocationBytes)
+      samples_.push_back(sample);
+  }
+}
+
+void Reader::order_samples() {
+  // Between two allocations, memory only falls.
+  const auto place = [](const Sample& sample) {
+    return std::tuple(sample.allocations, sample.device, ~sample.live());
+  };
+  std::ranges::sort(samples_, {}, place);
+  samples_.erase(std::ranges::unique(samples_, {}, place).begin(), samples_.end());
 }
 
 std::optional<std::string_view> Reader::payload(Id id, EntryKind kind) const {

@@ -27,6 +27,8 @@ class Reader {
 
   const Header& header() const { return header_; }
   const std::vector<Slot>& slots() const { return slots_; }
+  // Of every device, in the order in which they were taken.
+  const std::vector<Sample>& samples() const { return samples_; }
   // What is wrong with a file that still yields something, or empty.
   const std::string& damage() const { return damage_; }
 
@@ -65,10 +67,13 @@ class Reader {
   void read_header();
   void read_chunks();
   void read_slots(std::string_view bytes);
+  void read_samples(std::string_view bytes);
+  void order_samples();
 
   std::string contents_;
   Header header_{};
   std::vector<Slot> slots_;
+  std::vector<Sample> samples_;
   std::string damage_;
 };
 

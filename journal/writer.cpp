@@ -52,19 +52,25 @@ void Writer::note(Gap gap) { header_->gaps |= uint64_t{1} << static_cast<int>(ga
 
 void Writer::close(Gap gap) { header_->gaps &= ~(uint64_t{1} << static_cast<int>(gap)); }
 
-bool Writer::grow(ChunkKind kind, Space& space) {
-  if (growth_error_ != 0) return false;
-  const size_t bytes = std::clamp(space.total, kSmallestChunk, kLargestChunk);
+// Empty when there is no room.
+std::span<char> Writer::add_chunk(ChunkKind kind, size_t bytes) {
+  if (growth_error_ != 0) return {};
   char* chunk = file_.extend(bytes);
   if (chunk == nullptr) {
     growth_error_ = errno;
     note(Gap::kJournalFull);
-    return false;
+    return {};
   }
   *reinterpret_cast<ChunkHeader*>(chunk) = {kind, static_cast<uint32_t>(bytes)};
   publish(header_->file_bytes, uint64_t{file_.size()});
-  space.rest = {chunk + sizeof(ChunkHeader), bytes - sizeof(ChunkHeader)};
-  space.total += bytes;
+  return {chunk + sizeof(ChunkHeader), bytes - sizeof(ChunkHeader)};
+}
+
+bool Writer::grow(ChunkKind kind, Space& space) {
+  const size_t bytes = std::clamp(space.total, kSmallestChunk, kLargestChunk);
+  const std::span<char> added = add_chunk(kind, bytes);
+  if (added.empty()) return false;
+  space = {added, space.total + bytes};
   return true;
 }
 
@@ -211,10 +217,34 @@ uint64_t* Writer::running_total(const Slot& slot) {
   return slot.kind != Kind::kPoolBlock ? &device.held : nullptr;
 }
 
+uint64_t& Writer::share_of(const Slot& slot) {
+  Sample& now = totals_[slot.device].now;
+  return slot.kind == Kind::kTensor ? now.tensors[static_cast<size_t>(slot.tag.role)]
+                                    : now.outside_pool;
+}
+
+Sample Writer::take_sample(int device) const {
+  Sample sample = totals_[device].now;
+  sample.allocations = header_->allocations;
+  sample.unix_nanoseconds = unix_nanoseconds();
+  sample.step = header_->step;
+  sample.device = device;
+  for (const auto& [reserved, used] : header_->devices[device].pool_bytes) {
+    if (reserved != kUnknown && used < reserved) sample.pool_unused += reserved - used;
+  }
+  return sample;
+}
+
 void Writer::count(const Slot& slot) {
   if (!counts_as_live_bytes(slot.kind)) return;
   Totals& totals = totals_[slot.device];
   totals.live += slot.bytes;
+  share_of(slot) += slot.bytes;
+  if (!totals.timeline.has_space()) {
+    const std::span<char> space = add_chunk(ChunkKind::kPeriods, kTimelineChunk);
+    totals.timeline.use({reinterpret_cast<Period*>(space.data()), space.size() / sizeof(Period)});
+  }
+  totals.timeline.rose(totals.live, [&] { return take_sample(slot.device); });
   uint64_t& step_peak = header_->devices[slot.device].history.step_peak;
   step_peak = std::max(step_peak, totals.live);
   if (totals.live <= totals.peak) return;
@@ -262,11 +292,21 @@ void Writer::decide(Slot& undecided, Kind kind) {
   count(undecided);
 }
 
+void Writer::set_role(Slot& slot, Role role) {
+  share_of(slot) -= slot.bytes;
+  slot.tag.role = role;
+  share_of(slot) += slot.bytes;
+}
+
 void Writer::remove(Slot& slot) {
   index_of(slot.kind).erase(slot.address);
   Totals& totals = totals_[slot.device];
   if (uint64_t* total = running_total(slot)) *total -= slot.bytes;
-  if (counts_as_live_bytes(slot.kind)) totals.live -= slot.bytes;
+  if (counts_as_live_bytes(slot.kind)) {
+    totals.live -= slot.bytes;
+    share_of(slot) -= slot.bytes;
+    totals.timeline.fell(totals.live, [&] { return take_sample(slot.device); });
+  }
   if (slot.born >
       (slot.memory == Memory::kPinned ? newest_kept_clock_ : totals.newest_kept_clock)) {
     recycle(slot);

@@ -11,6 +11,7 @@
 #include "journal/flat_map.h"
 #include "journal/format.h"
 #include "journal/mapped_file.h"
+#include "journal/timeline.h"
 
 namespace whyoom::journal {
 
@@ -49,6 +50,7 @@ class Writer {
   Slot* find_tensor(uint64_t address) { return find(tensors_, address); }
   Slot* find_block(uint64_t address) { return find(blocks_, address); }
   void decide(Slot& undecided, Kind kind);
+  void set_role(Slot& slot, Role role);
   void remove(Slot& slot);
   // After a reset: those of each pool whose last block has gone.
   void remove_tensors_without_blocks(int device);
@@ -80,6 +82,8 @@ class Writer {
     uint64_t live = 0;
     uint64_t peak = 0;
     uint64_t newest_kept_clock = 0;
+    Sample now{};  // its tensors and blocks
+    Timeline timeline;
   };
   // The unused rest of the newest chunk of a kind.
   struct Space {
@@ -90,6 +94,7 @@ class Writer {
   static Slot* find(FlatMap<Slot*>& index, uint64_t address);
   FlatMap<Slot*>& index_of(Kind kind) { return kind == Kind::kTensor ? tensors_ : blocks_; }
   Id intern(EntryKind kind, std::string_view payload);
+  std::span<char> add_chunk(ChunkKind kind, size_t bytes);
   bool grow(ChunkKind kind, Space& space);
   Slot* take_slot();
   void recycle(Slot& slot);
@@ -97,6 +102,8 @@ class Writer {
   bool is_kept(const Slot& slot) const;
   void count(const Slot& slot);
   uint64_t* running_total(const Slot& slot);
+  uint64_t& share_of(const Slot& slot);
+  Sample take_sample(int device) const;
   Moment keep_moment(int device);
   Oom& vacant_oom();
 

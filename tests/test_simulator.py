@@ -1,5 +1,6 @@
 """The simulator's own promises, and the GPU check and the demo on top of it."""
 
+import json
 import os
 import re
 import shutil
@@ -53,9 +54,10 @@ def test_the_older_device_properties_match_their_headers(environment, major):
         SIM_PROPERTIES(CHECK)
         static_assert(sizeof(cudaDeviceProp) == SIM_CUDA{major}_PROPERTIES_SIZE);
     """
-    cache = (BUILD / "CMakeCache.txt").read_text()
-    (fallback,) = re.findall(r"^WHYOOM_CUDA_INCLUDE:\w+=(.*)", cache, re.MULTILINE)
-    folders = [f"-I{folder}" for folder in (headers, ROOT, fallback)]
+    # The older wheels lack crt/, so the headers that the simulator was built with come last.
+    commands = json.loads((BUILD / "compile_commands.json").read_text())
+    (built,) = {c["command"] for c in commands if c["file"].endswith("sim/driver/memory.cpp")}
+    folders = [f"-I{folder}" for folder in (headers, ROOT, *re.findall(r"-isystem (\S+)", built))]
     command = ["g++", "-fsyntax-only", "-w", "-xc++", *folders, "-"]
     subprocess.run(command, input=source, text=True, check=True)
 

@@ -26,6 +26,22 @@ struct CudaCall : Scope {
   bool is_explained = false;  // its lack of memory was that of a context which it needed
 };
 
+// While this exists, the driver's figures and the recording's may disagree.
+class OpenCall {
+ public:
+  explicit OpenCall(bool is_for_memory) : recorder_(is_for_memory ? Recorder::active() : nullptr) {
+    if (recorder_ != nullptr) ++std::atomic_ref(recorder_->header().open_calls);
+  }
+  OpenCall(const OpenCall&) = delete;
+  OpenCall& operator=(const OpenCall&) = delete;
+  ~OpenCall() {
+    if (recorder_ != nullptr) --std::atomic_ref(recorder_->header().open_calls);
+  }
+
+ private:
+  Recorder* recorder_;
+};
+
 const Hook* find_variant(std::string_view base_name, int version);
 
 void looked_up(Event& event, int version) {
@@ -60,6 +76,7 @@ Word handle(const Hook& hook, const WideCall& call, const void* caller) {
   const bool is_nested =
       family == Family::kStatus ? find_scope<CudaCall>() != nullptr : is_inside(family);
   if (is_nested) return call.forward();
+  const OpenCall open_call(family == Family::kMemory);
   Event event{hook.name, call.words, caller};
   if (before != nullptr) {
     const KeepErrno keep_errno;

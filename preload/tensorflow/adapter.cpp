@@ -139,7 +139,8 @@ void Adapter::wrapped(Recorder& recorder, const void* tensor, uint32_t dtype) {
   if (slot == nullptr) return;
   set_form(*journal, slot->tag, shape, dtype);
   if (slot->tag.role == Role::kWorkspace)
-    slot->tag.role = kernel != nullptr && kernel->place ? kernel->place->site.role : Role::kInput;
+    journal->set_role(*slot,
+                      kernel != nullptr && kernel->place ? kernel->place->site.role : Role::kInput);
 }
 
 void Adapter::kernel_finished(Recorder& recorder, KernelScope& kernel) {
@@ -162,7 +163,7 @@ void Adapter::kernel_finished(Recorder& recorder, KernelScope& kernel) {
     slot->tag.stack = variable.stack;
     slot->tag.layer = variable.layer;
     slot->tag.layer_missed = variable.layer_missed;
-    slot->tag.role = variable.role;
+    journal->set_role(*slot, variable.role);
   }
 }
 

@@ -83,7 +83,7 @@ class Labeller {
     if (slot == nullptr) return;
     journal::Tag& tag = slot->tag;
     const bool is_shared_bucket = role == Role::kGradient && tag.role == Role::kCommunication;
-    tag.role = is_shared_bucket ? tag.role : role;
+    if (!is_shared_bucket) journal->set_role(*slot, role);
     if (layer != 0 && !is_shared_bucket) {
       tag.layer = layer;
       tag.layer_missed = 0;

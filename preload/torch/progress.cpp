@@ -138,9 +138,9 @@ void Adapter::label_inputs(python::Object* arguments, int depth) {
   journal::Slot* slot = journal->find_tensor(address);
   if (slot == nullptr || slot->tag.layer != 0) return;
   // An optimizer's closure makes its batch inside the step.
-  journal::Role& role = slot->tag.role;
+  const journal::Role& role = slot->tag.role;
   if (role == journal::Role::kOther || role == journal::Role::kOptimizer)
-    role = journal::Role::kInput;
+    journal->set_role(*slot, journal::Role::kInput);
   if (role == journal::Role::kInput) journal->note_input(*slot);
 }
 

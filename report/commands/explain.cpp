@@ -1,7 +1,7 @@
 #include <filesystem>
 #include <iostream>
 
-#include "report/commands/commands.h"
+#include "report/commands/reading.h"
 #include "report/error.h"
 #include "report/explain/explanation.h"
 #include "report/explain/scan.h"

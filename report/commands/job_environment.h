@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "report/commands/commands.h"
+#include "report/commands/run.h"
 
 namespace whyoom::report {
 

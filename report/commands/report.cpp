@@ -5,7 +5,7 @@
 #include <fstream>
 #include <iostream>
 
-#include "report/commands/commands.h"
+#include "report/commands/reading.h"
 #include "report/error.h"
 #include "report/formats/formats.h"
 #include "report/loading.h"

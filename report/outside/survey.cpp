@@ -41,6 +41,13 @@ bool knows_its_pools(const journal::Device& device) {
   return !has_silent;
 }
 
+// Whether the recording lists all that the driver has given. It begins in the middle of a call, and
+// a call that has failed waits for us.
+bool is_settled(const journal::Header& header) {
+  return header.last_failure_clock() > header.surveyed_clock ||
+         (header.allocations != 0 && header.open_calls == 0);
+}
+
 // The program's name only: its arguments may be another user's secret.
 void name(journal::Neighbour& neighbour) {
   std::string line;
@@ -133,7 +140,11 @@ void Surveyor::update(Recording& recording, const journal::Header& header) {
     const journal::Header after = recording.header();
     // A job that is ending, or allocating, has left the two figures without a common moment.
     const bool is_steady =
-        listed_bytes(after.devices[device]) == listed_bytes(before.devices[device]);
+        listed_bytes(after.devices[device]) == listed_bytes(before.devices[device]) &&
+        is_settled(before) && is_settled(after);
+    // The first figure for the context should not have to wait for the next regular look.
+    if (!is_steady && (latest.sight == Sight::kNone || latest.context == kUnknown))
+      last_look_ -= kBetweenLooks - kBetweenLooksAtPeaks;
     const bool has_gone =
         survey.sight == Sight::kOwnProcessHidden &&
         (latest.sight == Sight::kClear || !is_steady || after.end != journal::End::kNone);

@@ -84,8 +84,35 @@ TEST(Journal, DoesNotGrowWithTheLengthOfTheRun) {
   for (int i = 0; i < 200'000; ++i) history.apply(random());
   // 97 addresses, at each kept failure and at the peak and the end of two devices. Chunks double.
   const uint64_t needed = 97 * (kOomSlots + 4) * sizeof(Slot);
-  EXPECT_LE(history.writer.header().file_bytes, kHeaderBytes + 2 * needed);
+  EXPECT_LE(history.writer.header().file_bytes, kHeaderBytes + 2 * kTimelineChunk + 2 * needed);
   EXPECT_TRUE(history.journal_agrees());
+}
+
+TEST(Journal, ItsTimelineKeepsThePeaksAndTheFloorOfALongRun) {
+  constexpr uint64_t kSteps = 20'000;
+  constexpr uint64_t kSpikeAt = 7777;
+  ScratchWriter writer;
+  Tag activation{};
+  activation.role = Role::kActivation;
+  writer.set_role(*writer.add(Kind::kTensor, 0, 1, 500, activation), Role::kParameter);
+  for (uint64_t step = 0; step < kSteps; ++step) {
+    writer.add(Kind::kBlock, 0, 10 + step, 1, {});
+    writer.remove(*writer.add(Kind::kTensor, 0, 2, step == kSpikeAt ? 90'000 : 1000, activation));
+    writer.next_step();
+  }
+  const Reader reader(writer.contents());
+  const std::vector<Sample>& samples = reader.samples();
+  EXPECT_GT(samples.size(), 500U);
+  EXPECT_TRUE(std::ranges::is_sorted(samples, {}, &Sample::step));
+  EXPECT_EQ(std::ranges::max(samples, {}, &Sample::live).live(), 500 + 90'000 + kSpikeAt + 1);
+  EXPECT_EQ(samples.back().step, kSteps - 1);
+  size_t floors = 0;
+  for (const Sample& sample : std::span(samples).subspan(1)) {
+    ASSERT_EQ(sample.tensors[static_cast<size_t>(Role::kParameter)], 500U);
+    ASSERT_EQ(sample.outside_pool, sample.step + 1);
+    floors += sample.tensors[static_cast<size_t>(Role::kActivation)] == 0 ? 1 : 0;
+  }
+  EXPECT_NEAR(floors, samples.size() / 2.0, 1);
 }
 
 TEST(Journal, KeepsTheFirstAndLastFailuresAndCountsTheRest) {

@@ -1,0 +1,17 @@
+// `whyoom run`.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace whyoom::report {
+
+struct RunOptions {
+  std::optional<std::string> simulate;  // the card's size
+  std::optional<int> devices;
+  std::vector<std::string> command;
+};
+int run_command(const RunOptions& options);
+
+}  // namespace whyoom::report
