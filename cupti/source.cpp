@@ -90,7 +90,9 @@ void note_gap() {
 
 void start_once(const void* caller, bool is_injected) {
   if (state != State::kUntried) return;
-  const std::lock_guard lock(mutex);
+  // Whoever has the lock may be waiting for the loader, and this thread may be inside that.
+  const std::unique_lock lock(mutex, std::try_to_lock);
+  if (!lock) return;
   if (State untried = State::kUntried; !state.compare_exchange_strong(untried, State::kOff)) return;
   state = subscribe(caller, is_injected);
   note_gap();

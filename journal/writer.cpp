@@ -54,9 +54,12 @@ void Writer::close(Gap gap) { header_->gaps &= ~(uint64_t{1} << static_cast<int>
 
 // Empty when there is no room.
 std::span<char> Writer::add_chunk(ChunkKind kind, size_t bytes) {
-  if (growth_error_ != 0) return {};
+  // Space and descriptors may come free again, but each try takes several system calls.
+  constexpr int kBetweenTries = 1000;
+  if (refusals_before_retry_ > 0 && --refusals_before_retry_ > 0) return {};
   char* chunk = file_.extend(bytes);
   if (chunk == nullptr) {
+    refusals_before_retry_ = kBetweenTries;
     growth_error_ = errno;
     note(Gap::kJournalFull);
     return {};
@@ -240,7 +243,7 @@ void Writer::count(const Slot& slot) {
   Totals& totals = totals_[slot.device];
   totals.live += slot.bytes;
   share_of(slot) += slot.bytes;
-  if (!totals.timeline.has_space()) {
+  if (!totals.timeline.has_space() && growth_error_ == 0) {
     const std::span<char> space = add_chunk(ChunkKind::kPeriods, kTimelineChunk);
     totals.timeline.use({reinterpret_cast<Period*>(space.data()), space.size() / sizeof(Period)});
   }

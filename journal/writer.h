@@ -24,7 +24,7 @@ class Writer {
   Header& header() { return *header_; }
   void note(Gap gap);
   void close(Gap gap);
-  // The errno of the first failure to grow, or zero.
+  // The errno of the latest failure to grow, or zero.
   int growth_error() const { return growth_error_; }
 
   // These return zero when there is no room.
@@ -35,6 +35,12 @@ class Writer {
   }
 
   std::string_view text_of(Id id) const;  // empty for zero
+  template <typename Entry>
+  Entry entry(Id id) const {
+    Entry found{};
+    text_of(id).copy(reinterpret_cast<char*>(&found), sizeof found);
+    return found;
+  }
 
   void set_shape(Tag& tag, std::span<const int64_t> shape);
   static void set_program(Tag& tag, Id program);
@@ -113,6 +119,7 @@ class Writer {
   uint64_t newest_kept_clock_ = 0;  // on any device
   uint64_t new_failure_ = 0;
   int growth_error_ = 0;
+  int refusals_before_retry_ = 0;
 
   Space entry_space_;
   Id next_id_ = 0;

@@ -7,12 +7,13 @@ add_library(whyoom SHARED
   cuda/imports.cpp cuda/plain.cpp cuda/stream_ordered.cpp cuda/virtual_memory.cpp
   hooks/dlsym.S hooks/dlsym.cpp hooks/process.cpp
   jax/adapter.cpp jax/hooks.cpp jax/pjrt.cpp jax/values.cpp
-  python/api.cpp python/frame.cpp python/stack.cpp
+  python/api.cpp python/frame.cpp python/heap.cpp python/stack.cpp
   tensorflow/adapter.cpp tensorflow/building.cpp tensorflow/calls.cpp tensorflow/failures.cpp tensorflow/graphs.cpp
   tensorflow/hooks.cpp tensorflow/library.cpp tensorflow/marks.cpp tensorflow/names.cpp
   tensorflow/observer.cpp tensorflow/pools.cpp tensorflow/programs.cpp tensorflow/progress.cpp
   tensorflow/sites.cpp tensorflow/variables.cpp
-  torch/adapter.cpp torch/autograd.cpp torch/census.cpp torch/context.cpp torch/hooks.cpp
+  torch/adapter.cpp torch/autograd.cpp torch/census.cpp torch/compiled_layers.cpp
+  torch/context.cpp torch/generated_code.cpp torch/hooks.cpp
   torch/marks.cpp torch/modules.cpp torch/operators.cpp torch/progress.cpp
   torch/sharding.cpp torch/tensors.cpp
   xla/assignment.cpp xla/module.cpp xla/peak.cpp xla/program.cpp xla/refusal.cpp)

@@ -19,15 +19,18 @@ void say(const char* format, ...) {
   length = std::strlen(line);
   line[length++] = '\n';
 
-  // If nobody reads standard error any more, our write must not raise SIGPIPE in the job.
-  sigset_t broken_pipe;
+  // If standard error is a pipe with no reader, or a file at its limit, our write must not raise
+  // a signal in the job.
+  sigset_t signals;
   sigset_t before;
-  sigemptyset(&broken_pipe);
-  sigaddset(&broken_pipe, SIGPIPE);
-  pthread_sigmask(SIG_BLOCK, &broken_pipe, &before);
-  if (write(STDERR_FILENO, line, length) < 0 && errno == EPIPE) {
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGPIPE);
+  sigaddset(&signals, SIGXFSZ);
+  pthread_sigmask(SIG_BLOCK, &signals, &before);
+  if (write(STDERR_FILENO, line, length) < 0 && (errno == EPIPE || errno == EFBIG)) {
+    sigdelset(&signals, errno == EPIPE ? SIGXFSZ : SIGPIPE);
     const timespec no_wait{};
-    sigtimedwait(&broken_pipe, nullptr, &no_wait);
+    sigtimedwait(&signals, nullptr, &no_wait);
   }
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
 }

@@ -18,7 +18,24 @@ namespace {
 
 using journal::is_local;
 
+// Whether the path goes through a link that another user put in a folder that anyone can write to.
+bool is_redirected(const std::string& path) {
+  for (size_t end = 0; end != std::string::npos;) {
+    end = path.find('/', end + 1);
+    const std::string part = path.substr(0, end);
+    struct stat link {};
+    struct stat parent {};
+    if (lstat(part.c_str(), &link) == 0 && S_ISLNK(link.st_mode) && link.st_uid != geteuid() &&
+        link.st_uid != 0 &&
+        stat((part.substr(0, part.rfind('/') + 1) + ".").c_str(), &parent) == 0 &&
+        (parent.st_mode & S_IWOTH) != 0 && parent.st_uid != link.st_uid)
+      return true;
+  }
+  return false;
+}
+
 void make_folders(const std::string& folder) {
+  if (is_redirected(folder)) return;
   for (size_t end = 0; end != std::string::npos;) {
     end = folder.find('/', end + 1);
     mkdir(folder.substr(0, end).c_str(), 0777);
@@ -27,6 +44,10 @@ void make_folders(const std::string& folder) {
 
 // Empty, with errno set, if there is no such folder.
 std::string absolute(const char* folder) {
+  if (is_redirected(folder)) {
+    errno = EACCES;
+    return "";
+  }
   char path[PATH_MAX];
   return realpath(folder, path) != nullptr ? path : "";
 }

@@ -21,7 +21,8 @@ constexpr std::pair<Gap, std::string_view> kGaps[] = {
     {Gap::kShapesUnseen,
      "this PyTorch makes tensors in a way unknown to whyoom, so shapes are missing"},
     {Gap::kCompiledCode,
-     "layers inside compiled or scripted code are listed under the module around them"},
+     "in compiled or scripted code, memory is listed under the last layer of the kernel that first "
+     "needed it, or else under the module around the code"},
     {Gap::kTooManyPools, "pools after the first 8 on a device were not recorded"},
     {Gap::kTensorFlowUnseen,
      "this TensorFlow's allocator is unknown to whyoom, so its tensors are not listed"},

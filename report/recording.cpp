@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -26,6 +27,16 @@ bool is_recording(const fs::path& path) {
   return start == journal::kMagic || path.filename().string().starts_with("whyoom-");
 }
 
+// Some file systems give every file to one user, so the owner matters only if the recording would
+// have us write elsewhere.
+bool is_ours_to_update(int descriptor) {
+  journal::Header header{};
+  struct stat status {};
+  return fstat(descriptor, &status) == 0 && pread(descriptor, &header, sizeof header, 0) > 0 &&
+         std::string_view(header.magic, sizeof header.magic) == journal::kMagic &&
+         (status.st_uid == geteuid() || header.destination[0] == '\0' || header.copied != 0);
+}
+
 }  // namespace
 
 Recording::Recording(fs::path path, Access access)
@@ -33,6 +44,11 @@ Recording::Recording(fs::path path, Access access)
       descriptor_(open(path_.c_str(), (access == Access::kRead ? O_RDONLY : O_RDWR | O_NOFOLLOW) |
                                           O_NONBLOCK | O_CLOEXEC)) {
   if (descriptor_ < 0) fail(path_, std::strerror(errno));
+  // In a shared folder, another user may have put a file of their choice under this name.
+  if (access == Access::kUpdate && !is_ours_to_update(descriptor_)) {
+    close(descriptor_);
+    fail(path_, "it is not a recording of this user's");
+  }
 }
 
 Recording::~Recording() { close(descriptor_); }

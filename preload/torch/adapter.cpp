@@ -1,6 +1,8 @@
 // The adapter's side that follows allocations. progress.cpp has the side that follows the job.
 #include "preload/torch/adapter.h"
 
+#include <memory>
+
 #include "preload/blocks.h"
 #include "preload/driver.h"
 #include "preload/native_stack.h"
@@ -12,8 +14,6 @@ namespace {
 using journal::Role;
 
 constexpr uint64_t kRounding = 512;  // of every size in the pool
-
-std::mutex start_mutex;
 
 bool is_convolution(std::string_view op) {
   return op.find("conv") != std::string_view::npos || op.starts_with("Conv");
@@ -29,26 +29,23 @@ uint64_t bytes_asked_for(const ShapeScope* shape, uint64_t rounded) {
 }  // namespace
 
 Adapter::Adapter(Recorder& recorder, LoadedObjects& objects)
-    : recorder_(recorder), operators_(objects) {
-  const Recorder::Locked journal = recorder_.journal();
-  journal->header().step = std::max(journal->header().step, 1U);
-  journal->note(journal::Gap::kPoolUnseen);
-  if (!shapes_hooked_) journal->note(journal::Gap::kShapesUnseen);
-}
+    : recorder_(recorder), operators_(objects) {}
 
 Adapter* Adapter::start(Recorder& recorder, ThreadState& thread) {
   if (Adapter* adapter = active()) return adapter;
-  const std::lock_guard lock(start_mutex);
+  // With no lock held: this waits for the loader, and a thread inside the loader may allocate.
+  std::unique_ptr<Adapter> made(new Adapter(recorder, thread.objects));
+  const Recorder::Locked journal = recorder.journal();
   if (active_ == nullptr) {
-    active_ = new Adapter(recorder, thread.objects);  // never destroyed, like the recorder
+    journal->header().step = std::max(journal->header().step, 1U);
+    journal->note(journal::Gap::kPoolUnseen);
+    if (!made->shapes_hooked_) journal->note(journal::Gap::kShapesUnseen);
+    active_ = made.release();  // never destroyed, like the recorder
   }
   return active();
 }
 
-void Adapter::forget_after_fork() {
-  new (&start_mutex) std::mutex;
-  active_ = nullptr;
-}
+void Adapter::forget_after_fork() { active_ = nullptr; }
 
 journal::Id Adapter::node_name(ThreadState& thread, const Context& context) {
   // Every node written in Python has the same C++ class, but a Python class of its own.
@@ -65,7 +62,7 @@ journal::Id Adapter::node_name(ThreadState& thread, const Context& context) {
 }
 
 Adapter::Description Adapter::describe(ThreadState& thread) {
-  Description made{{}, locate(recorder_, thread, modules_), find_scope<ShapeScope>()};
+  Description made{{}, locate(recorder_, thread, modules_, compiled_), find_scope<ShapeScope>()};
   journal::Tag& tag = made.tag;
   const Context& context = made.context;
   if (context.in_compiled_code && !said_compiled_.exchange(true)) {
@@ -143,7 +140,7 @@ void Adapter::tensor_allocated(uint64_t address, const PoolEvent& event) {
       name_later(made.context, slot->tag, slot->born);
     }
   }
-  if (made.context.unnamed_module != nullptr) request_census(Census::Occasion::kMove);
+  request_names(made.context);
 }
 
 void Adapter::learn_tensor_layout(const TensorImpl* tensor, const Form& form, uint64_t address) {
@@ -240,17 +237,33 @@ journal::Phase Adapter::describe_block(ThreadState& thread, bool by_pool, journa
 
 void Adapter::name_later(const Context& context, journal::Tag& tag, const uint64_t& clock) {
   constexpr size_t kMost = 16 << 10;
-  if (context.unnamed_module != nullptr && early_allocations_.size() < kMost) {
-    early_allocations_.push_back({&tag, &clock, clock, context.unnamed_module});
+  const bool is_unnamed =
+      context.unnamed_module != nullptr ||
+      (context.unnamed_line.file != 0 && compiled_.wants_reading(context.unnamed_line));
+  if (is_unnamed && early_allocations_.size() < kMost) {
+    early_allocations_.push_back(
+        {&tag, &clock, clock, context.unnamed_module, context.unnamed_line});
   }
 }
 
+void Adapter::request_names(const Context& context) {
+  if (context.unnamed_module != nullptr) request_census(Census::Occasion::kMove);
+  if (context.unnamed_line.file != 0 && compiled_.wants_reading(context.unnamed_line))
+    request_census(Census::Occasion::kNone);
+}
+
 void Adapter::name_early_allocations() {
-  const Recorder::Locked journal = recorder_.journal();
-  for (const EarlyAllocation& early : std::exchange(early_allocations_, {})) {
+  std::vector<EarlyAllocation> waiting;
+  {
+    const Recorder::Locked journal = recorder_.journal();
+    waiting.swap(early_allocations_);
+  }
+  for (const EarlyAllocation& early : waiting) {
     const auto info = modules_.find(early.module);
-    if (!info || *early.clock != early.expected_clock) continue;
-    early.tag->layer = info->layer;
+    const auto layer = info ? info->layer : compiled_.layer_at(early.line, recorder_);
+    const Recorder::Locked journal = recorder_.journal();
+    if (!layer || *early.clock != early.expected_clock) continue;
+    early.tag->layer = *layer;
     early.tag->layer_missed = 0;
   }
 }

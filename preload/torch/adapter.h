@@ -69,12 +69,13 @@ class Adapter {
     ShapeScope* shape;
   };
 
-  // An allocation or failure in a module that no census had met.
+  // An allocation or failure in a module that no census had met, or in code not yet read.
   struct EarlyAllocation {
     journal::Tag* tag;
     const uint64_t* clock;  // changes if the journal reuses the record
     uint64_t expected_clock;
     const python::Object* module;
+    GeneratedLine line;
   };
 
   Adapter(Recorder& recorder, LoadedObjects& objects);
@@ -83,6 +84,7 @@ class Adapter {
   void set_form(journal::Writer& journal, journal::Tag& tag, const Form& form);
   journal::Id node_name(ThreadState& thread, const Context& context);
   void name_later(const Context& context, journal::Tag& tag, const uint64_t& clock);
+  void request_names(const Context& context);
   void request_census(Census::Occasion occasion);
   void take_requested_census();
   void judge_plan_trial();
@@ -100,6 +102,7 @@ class Adapter {
   AutogradGraph graph_;
   TensorReader tensors_;
   Modules modules_;
+  CompiledLayers compiled_;
   Steps steps_;
   Census census_{*this};
   std::atomic<Census::Occasion> requested_census_ = Census::Occasion::kNone;

@@ -2,6 +2,7 @@
 
 #include <unordered_set>
 
+#include "preload/python/heap.h"
 #include "preload/torch/adapter.h"
 #include "preload/torch/marks.h"
 
@@ -11,26 +12,7 @@ namespace {
 using journal::Role;
 using python::Object;
 
-// Listing the heap takes 8 bytes an object, and time. Past this many, the stack has to do.
-constexpr ssize_t kLargestHeap = 4'000'000;
-
 constexpr std::chrono::milliseconds kAllowance(500);
-
-Object* call_builtin(const char* module, const char* name) {
-  Object* function = python::module_member(module, name);
-  const bool is_builtin =
-      function != nullptr && python::class_name(function) == "builtin_function_or_method";
-  Object* result = is_builtin ? python::api()->PyObject_CallObject(function, nullptr) : nullptr;
-  if (result == nullptr) python::api()->PyErr_Clear();
-  return result;
-}
-
-bool heap_is_small() {
-  Object* blocks = call_builtin("sys", "getallocatedblocks");
-  const bool small = blocks != nullptr && python::api()->PyLong_AsSsize_t(blocks) <= kLargestHeap;
-  python::api()->Py_DecRef(blocks);
-  return small;
-}
 
 // Gives each storage the first role that it is offered.
 class Labeller {
@@ -141,9 +123,7 @@ void Census::gather(Findings& found, bool with_heap) {
   // Only the heap shows a model whose parts are called one by one, or an optimizer yet to step.
   if (with_heap) {
     const auto began = TimeBudget::Clock::now();
-    Object* heap = heap_is_small() ? call_builtin("gc", "get_objects") : nullptr;
-    python::for_each_item(heap, [&](Object* /*key*/, Object* object) { found.consider(object); });
-    python::api()->Py_DecRef(heap);
+    python::Heap().for_each([&](Object* object) { found.consider(object); });
     heap_time_.spend_since(began);
   }
   for (size_t next = 0; next < found.modules.size(); ++next) {  // NOLINT: the list grows

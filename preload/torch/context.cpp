@@ -20,7 +20,8 @@ bool has_mark(Frames frames, python::Mark mark) {
 const python::StackFrame* find_layer(Frames frames, Modules& modules, Context& context) {
   const python::StackFrame* loose = nullptr;
   for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame) {
-    context.in_compiled_code |= frame->mark == kCompiledCode && loose == nullptr;
+    context.in_compiled_code |=
+        (frame->mark == kCompiledCode || frame->mark == kGeneratedCode) && loose == nullptr;
     if (frame->mark != kModuleCall && frame->mark != kModuleMove && frame->mark != kForward)
       continue;
     const python::Object* module = frame->frame.self();
@@ -36,6 +37,23 @@ const python::StackFrame* find_layer(Frames frames, Modules& modules, Context& c
     loose = &*frame;
   }
   return loose;
+}
+
+// `frames` are those inside the innermost module.
+void find_compiled_layer(Frames frames, CompiledLayers& compiled, Recorder& recorder,
+                         Context& context) {
+  const auto generated = std::find_if(frames.rbegin(), frames.rend(), [](const auto& frame) {
+    return frame.mark == kGeneratedCode;
+  });
+  if (generated == frames.rend()) return;
+  const GeneratedLine place = GeneratedLine::of(generated->frame, context.site.layer);
+  if (const auto layer = compiled.layer_at(place, recorder)) {
+    context.site.layer = *layer;
+    context.site.layer_missed = false;
+  } else {
+    context.site.layer_missed = true;
+    context.unnamed_line = place;
+  }
 }
 
 // A checkpointed method is recomputed with no module call on the stack, but still has its `self`.
@@ -66,7 +84,8 @@ bool in_optimizer(Frames frames) {
 
 }  // namespace
 
-Context locate(Recorder& recorder, ThreadState& thread, Modules& modules) {
+Context locate(Recorder& recorder, ThreadState& thread, Modules& modules,
+               CompiledLayers& compiled) {
   const NodeScope* node = find_scope<NodeScope>();
   const python::Stack stack =
       node != nullptr ? thread.python.capture(recorder, node->boundary, node->forward.stack)
@@ -78,6 +97,8 @@ Context locate(Recorder& recorder, ThreadState& thread, Modules& modules) {
   if (!frames.empty()) context.position = journal::mix(stack.id, frames.back().instruction);
   context.compiling = has_mark(frames, kCompiler);
   const python::StackFrame* module = find_layer(frames, modules, context);
+  const Frames inner(module != nullptr ? module + 1 : frames.data(), frames.data() + frames.size());
+  if (context.in_compiled_code) find_compiled_layer(inner, compiled, recorder, context);
 
   // Part of a graph, as a loss is, though in no module.
   const bool makes_graph =
@@ -87,8 +108,6 @@ Context locate(Recorder& recorder, ThreadState& thread, Modules& modules) {
     context.role = role_of_moved_tensor(frames, module);
   } else if (module != nullptr || makes_graph) {
     // The first run of a checkpointed method has to agree with the second.
-    const Frames inner(module != nullptr ? module + 1 : frames.data(),
-                       frames.data() + frames.size());
     if (!context.in_compiled_code && has_mark(inner, kCheckpoint))
       find_recomputed_layer(inner, modules, context);
     context.role = Role::kActivation;

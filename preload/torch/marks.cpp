@@ -37,10 +37,19 @@ constexpr std::string_view kShardingFolders[] = {
     "torch/distributed/fsdp/", "torch/distributed/_composable/fsdp/", "deepspeed/runtime/zero/",
     "deepspeed/runtime/comm/"};
 
+// Inductor names a file by a hash: a `c` and 51 more characters.
+bool is_generated(std::string_view file, std::string_view function) {
+  constexpr size_t kHashedName = 55;
+  const std::string_view name = file.substr(file.rfind('/') + 1);
+  return file.starts_with("<eval_with_key>") ||
+         (name.size() == kHashedName && name.starts_with('c') &&
+          (function == "call" || function.starts_with("partition_")));
+}
+
 }  // namespace
 
 python::Mark mark_of(std::string_view file, std::string_view function) {
-  if (file.starts_with("<eval_with_key>")) return kCompiledCode;
+  if (is_generated(file, function)) return kGeneratedCode;
   for (const Rule& rule : kRules) {
     if (file.ends_with(rule.file_end) && (rule.function.empty() || rule.function == function)) {
       return rule.mark;
@@ -54,6 +63,11 @@ python::Mark mark_of(std::string_view file, std::string_view function) {
 
 bool is_module_call(python::Frame frame) {
   return frame && frame.is_named("_call_impl") && python::ends_with(frame.file(), kModuleFile);
+}
+
+bool is_generated_code(python::Frame frame) {
+  return python::type_of(frame.code()) == python::api()->code_type &&
+         is_generated(python::utf8(frame.file()), python::raw_text(frame.function()));
 }
 
 bool is_optimizer_step(python::Frame frame) {

@@ -15,8 +15,9 @@ enum : python::Mark {
   kCheckpoint,
   kCommunication,
   kSharding,
-  kCompiledCode,  // generated code, which has lost the layers
-  kCompiler,      // which catches its own OOMs
+  kCompiledCode,   // runs generated code
+  kGeneratedCode,  // which calls no layers
+  kCompiler,       // which catches its own OOMs
 };
 
 python::Mark mark_of(std::string_view file, std::string_view function);
@@ -24,6 +25,7 @@ python::Mark mark_of(std::string_view file, std::string_view function);
 // Whether a frame is marked so, for callers that do not capture a stack.
 bool is_module_call(python::Frame frame);
 bool is_optimizer_step(python::Frame frame);
+bool is_generated_code(python::Frame frame);
 
 // The optimizer of such a frame: its first local after args and kwargs.
 inline python::Object* optimizer_of(python::Frame step) { return step.local(2); }

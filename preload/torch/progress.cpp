@@ -47,6 +47,8 @@ int Adapter::run_pending_call(void* /*unused*/) {
     adapter->call_is_pending_ = false;
     adapter->judge_plan_trial();
     adapter->take_requested_census();
+    if (adapter->compiled_.read_running_code(adapter->modules_, adapter->recorder_))
+      adapter->name_early_allocations();
   }
   return 0;
 }
@@ -146,7 +148,7 @@ void Adapter::label_inputs(python::Object* arguments, int depth) {
 
 void Adapter::node_made(uint64_t sequence_number) {
   ThreadState& thread = ThreadState::get();
-  const Context context = locate(recorder_, thread, modules_);
+  const Context context = locate(recorder_, thread, modules_, compiled_);
   graph_.remember(sequence_number, context.site);
   thread.activity.last_node_position = context.position;
 }

@@ -1,0 +1,25 @@
+// Every object that the garbage collector tracks, held for as long as this exists. Needs the GIL.
+#pragma once
+
+#include "preload/python/api.h"
+
+namespace whyoom::python {
+
+class Heap {
+ public:
+  Heap();
+  Heap(const Heap&) = delete;
+  Heap& operator=(const Heap&) = delete;
+  ~Heap() { api()->Py_DecRef(objects_); }
+
+  // Visits nothing if the heap is too large to list.
+  template <typename Visit>
+  void for_each(Visit visit) const {
+    for_each_item(objects_, [&](Object* /*key*/, Object* object) { visit(object); });
+  }
+
+ private:
+  Object* objects_;
+};
+
+}  // namespace whyoom::python
