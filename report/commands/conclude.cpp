@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "report/commands/claims.h"
+#include "report/commands/door.h"
 #include "report/commands/keeping.h"
 #include "report/formats/formats.h"
 #include "report/formats/phrases.h"
@@ -53,7 +54,7 @@ std::filesystem::path save_copy(const Recording& recording, std::string_view tex
 Report analyse(const Recording& recording, const journal::Reader& reader) {
   Symbolizer symbols;
   std::vector<Process> processes;
-  processes.push_back(replay(reader, public_path(recording), symbols));
+  processes.push_back(replay(reader, outside_path(public_path(recording)), symbols));
   return judge(std::move(processes));
 }
 
@@ -66,10 +67,10 @@ bool report_failure(Recording& recording, const journal::Header& header, const R
   if (header.reported_clock == clock) return false;
   if (const auto peer = printed_by_peer(saved.parent_path(), header, process)) {
     log_info(fmt::format("{} failed as rank {} did. Its own report: {}", process_text(process),
-                         *peer, saved.string()));
+                         *peer, outside_path(saved).string()));
   } else {
     const std::string all =
-        "All ranks:   whyoom report " + shell_quoted(saved.parent_path().string());
+        "All ranks:   whyoom report " + shell_quoted(outside_path(saved).parent_path().string());
     write_all(STDERR_FILENO, "\n" + text + (process.world_size > 1 ? printable(all) + "\n" : ""));
   }
   recording.set(&journal::Header::reported_clock, clock);

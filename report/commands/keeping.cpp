@@ -7,6 +7,7 @@
 #include <unordered_set>
 
 #include "journal/copy.h"
+#include "report/commands/door.h"
 #include "report/log.h"
 #include "report/symbols.h"
 
@@ -26,7 +27,7 @@ bool still_has_its_name(const Recording& recording) {
 std::filesystem::path public_path(const Recording& recording) {
   const journal::Header header = recording.header();
   const std::string_view destination = journal::field_text(header.destination);
-  return destination.empty() || header.copied != 0 ? recording.path() : destination;
+  return destination.empty() || header.copied != 0 ? recording.path() : reachable_path(destination);
 }
 
 void save_symbols(Recording& recording) {
