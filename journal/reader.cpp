@@ -13,6 +13,7 @@ namespace whyoom::journal {
 namespace {
 
 constexpr uint64_t kMaxTotalBytes = uint64_t{1} << 60;
+constexpr size_t kMostGrowth = 4 << 20;  // of a running job's recording, while it is read
 
 void check_signature(std::string_view start) {
   if (start.empty()) throw Unreadable("the file is empty");
@@ -42,12 +43,22 @@ std::string read_recording(int descriptor) {
   if (static_cast<size_t>(status.st_size) > kMaxFileBytes) {
     throw Unreadable("it is larger than 1 GiB, the limit for a recording");
   }
-  std::string contents = read_start(descriptor, status.st_size);
-  // A running job may have added a chunk between the two calls.
-  const auto first_size = status.st_size;
-  if (fstat(descriptor, &status) == 0 && status.st_size != first_size)
-    contents = read_start(descriptor, std::min<size_t>(status.st_size + (4 << 20), kMaxFileBytes));
-  return contents;
+  // No more than the header claims. A running job may add a chunk before the header is read again.
+  uint64_t claimed = 0;
+  const std::string start = read_start(descriptor, offsetof(Header, allocations));
+  if (start.size() == offsetof(Header, allocations))
+    std::memcpy(&claimed, &start[offsetof(Header, file_bytes)], sizeof claimed);
+  const size_t bytes = std::min<uint64_t>(status.st_size, claimed);
+  try {
+    std::string contents = read_start(descriptor, std::max(bytes, kHeaderBytes));
+    const auto first_size = status.st_size;
+    if (fstat(descriptor, &status) == 0 &&
+        (status.st_size != first_size || bytes < static_cast<size_t>(first_size)))
+      contents = read_start(descriptor, std::min(bytes + kMostGrowth, kMaxFileBytes));
+    return contents;
+  } catch (const std::bad_alloc&) {
+    throw Unreadable("there is not enough memory for its " + std::to_string(bytes) + " bytes");
+  }
 }
 
 void forget_if_absurd(uint64_t& bytes) {

@@ -29,3 +29,6 @@ set_target_properties(whyoom PROPERTIES LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}
 
 target_sources(whyoom PRIVATE loader.cpp unwinder.cpp)
 target_link_options(whyoom PRIVATE LINKER:--wrap=_Unwind_Find_FDE LINKER:--wrap=dl_iterate_phdr)
+
+# A sanitizer calls dlsym while it starts, before instrumented code can run.
+set_source_files_properties(hooks/dlsym.cpp linker.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)

@@ -15,7 +15,7 @@ say() { echo "== $*" >&2; }
 # Fails if there is no ccache. Paths count from the checkout, so that a copy of it gets the same hits.
 use_ccache() {
   command -v ccache >/dev/null &&
-    export CCACHE_DIR=$CACHE/ccache CCACHE_MAXSIZE=300M CCACHE_BASEDIR=$ROOT
+    export CCACHE_DIR=$CACHE/ccache CCACHE_MAXSIZE=700M CCACHE_BASEDIR=$ROOT
 }
 
 uv() {

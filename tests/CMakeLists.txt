@@ -11,7 +11,11 @@ add_executable(unit-tests unit/headers_test.cpp unit/journal_test.cpp
                unit/reader_test.cpp unit/report_test.cpp)
 target_link_libraries(unit-tests PRIVATE journal_writer analyzer cuda_headers GTest::gtest_main
                       ${WHYOOM_LIB_rapidcheck})
-target_compile_options(unit-tests PRIVATE -O1)
+target_compile_options(unit-tests PRIVATE $<$<CONFIG:Release>:-O1>)
+
+if(CMAKE_CXX_FLAGS MATCHES fuzzer)
+  add_subdirectory(fuzz)
+endif()
 
 # Stand-ins for users' programs, which the Python tests run under the library.
 add_compile_options(-g -O2)
@@ -25,6 +29,9 @@ foreach(program runtime-kinds runtime-kinds-ptsz)
   target_link_libraries(${program} PRIVATE sim_cudart13 sim_driver)
 endforeach()
 target_compile_definitions(runtime-kinds-ptsz PRIVATE CUDA_API_PER_THREAD_DEFAULT_STREAM)
+
+add_executable(hardships programs/hardships.cpp)
+target_link_libraries(hardships PRIVATE sim_cudart13 sim_driver pthread)
 
 add_executable(lookups programs/lookups.cpp)
 add_library(interposer MODULE programs/interposer.cpp)

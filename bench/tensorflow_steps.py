@@ -1,0 +1,22 @@
+"""tensorflow_steps.py: prints the CPU time of a training step, eager and as a graph."""
+
+from __future__ import annotations
+
+import json
+
+import keras
+import tensorflow as tf
+from measuring import cpu_seconds
+
+model = keras.Sequential([keras.layers.Dense(64, "relu") for _ in range(12)])
+optimizer = keras.optimizers.Adam()
+batch = tf.zeros([32, 64])
+
+
+def step() -> None:
+    with tf.GradientTape() as tape:
+        loss = tf.reduce_sum(model(batch))
+    optimizer.apply(tape.gradient(loss, model.trainable_weights), model.trainable_weights)
+
+
+print(json.dumps({"eager": cpu_seconds(step, 40), "graph": cpu_seconds(tf.function(step), 400)}))

@@ -1,0 +1,85 @@
+"""The builds of scripts/build-sanitized: the library in real jobs, the unit tests, the fuzzers."""
+
+import shutil
+import subprocess
+
+import pytest
+from harness import (
+    BUILD,
+    PROGRAM,
+    TESTS,
+    TORCHES,
+    clean_environment,
+    python_of,
+    run,
+    simulator_alone,
+)
+from test_hardships import HARDSHIPS, PLUGINS
+
+SANITIZED = BUILD / "sanitized"
+RUNTIMES = {"address": "libasan.so", "thread": "libtsan.so"}
+long = pytest.mark.long
+
+
+def sanitized(folder, sanitizer, command):
+    runtime, cxx = (
+        subprocess.check_output(["g++", f"-print-file-name={name}"], text=True).strip()
+        for name in (RUNTIMES[sanitizer], "libstdc++.so")
+    )
+    library = SANITIZED / sanitizer / "lib/libwhyoom.so"
+    env = {
+        # The runtime has to find the C++ library's functions when it starts.
+        "LD_PRELOAD": f"{runtime}:{library}:{simulator_alone('1GiB')['LD_PRELOAD']}:{cxx}",
+        # The job's own leaks and mismatches are not ours.
+        "ASAN_OPTIONS": "detect_leaks=0:alloc_dealloc_mismatch=0:new_delete_type_mismatch=0",
+        "TSAN_OPTIONS": "ignore_noninstrumented_modules=1:report_thread_leaks=0:atexit_sleep_ms=0",
+    }
+    job = run(folder, command, "bare", env=env)
+    assert "Sanitizer" not in job.err and "runtime error" not in job.err, job.err[:6000]
+    assert job.oom["allocations"] and job.printed_report
+    return job
+
+
+@pytest.mark.parametrize("sanitizer", RUNTIMES)
+@pytest.mark.parametrize(
+    "command",
+    [
+        [PROGRAM, "fail"],
+        [HARDSHIPS, "failures-at-once"],
+        [HARDSHIPS, "failure-during-exit"],
+        [HARDSHIPS, "descriptors-closed"],
+        [HARDSHIPS, "unloading", *PLUGINS],
+    ],
+    ids=lambda command: command[1],
+)
+def test_a_cuda_program(tmp_path, sanitizer, command):
+    sanitized(tmp_path, sanitizer, command)
+
+
+@pytest.mark.parametrize("sanitizer", RUNTIMES)
+def test_pytorch_in_four_threads(tmp_path, sanitizer):
+    command = [python_of(TORCHES[0]), TESTS / "jobs/scenarios.py", "in_threads"]
+    job = sanitized(tmp_path, sanitizer, command)
+    assert job.oom["ledger"]["tensors"] == job.facts["allocated"]
+
+
+def test_the_unit_tests():
+    command = [SANITIZED / "fuzz/tests/unit-tests", "--gtest_brief=1", "--gtest_filter=-Reader.*"]
+    env = {**clean_environment(), "RC_PARAMS": "seed=2 max_size=300 max_success=20"}
+    done = subprocess.run(command, env=env, capture_output=True, text=True)
+    assert done.returncode == 0 and "PASSED" in done.stdout, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("seconds", [8, pytest.param(60, marks=long)])
+@pytest.mark.parametrize("kind", ["log", "recording"])
+def test_fuzzing(tmp_path, kind, seconds):
+    corpus = tmp_path / "corpus"
+    if kind == "log":
+        shutil.copytree(TESTS / "fixtures/logs", corpus)
+    corpus.mkdir(exist_ok=True)
+    command = [SANITIZED / f"fuzz/tests/fuzz-{kind}", corpus, f"-max_total_time={seconds}"]
+    command += ["-seed=1", "-rss_limit_mb=1024", "-timeout=30", "-len_control=0"]
+    command += ["-max_len=4096" if kind == "log" else "-max_len=512"]
+    env = {**clean_environment(), "FUZZED_RECORDING": str(TESTS / "fixtures/gan-format-1.rec")}
+    done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, errors="replace")
+    assert done.returncode == 0 and "DONE" in done.stderr, done.stderr[-6000:]
