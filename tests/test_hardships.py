@@ -1,6 +1,7 @@
 """Whatever happens to the recording, the job's result is the same as without the library."""
 
 import collections
+import contextlib
 import os
 import random
 import shutil
@@ -47,7 +48,9 @@ def test_the_result_is_the_same(tmp_path, name):
 
 def test_recording_resumes_when_descriptors_come_free(tmp_path):
     job = run(tmp_path, [HARDSHIPS, "descriptors-exhausted"], "preload")
-    assert job.err.count("cannot grow") == 1 and "could not grow" in job.printed_report
+    assert job.err.count("cannot grow") == 1 and "could not grow" in " ".join(
+        job.printed_report.split()
+    )
     assert bytes_of(job.oom, count=1, bytes=5 * PAGE)
 
 
@@ -84,7 +87,9 @@ def test_a_disk_that_is_full_at_the_start(tmp_path, small_disk):
 
 def test_a_disk_that_fills(tmp_path, small_disk):
     job = interrupted(tmp_path / "job", lambda: fill(small_disk), WHYOOM_DIR=str(small_disk))
-    assert job.err.count("No space left") == 1 and "could not grow" in job.printed_report
+    assert job.err.count("No space left") == 1 and "could not grow" in " ".join(
+        job.printed_report.split()
+    )
 
 
 def test_a_folder_that_is_removed(tmp_path):
@@ -101,9 +106,12 @@ def test_a_folder_that_is_removed(tmp_path):
 def wait_for_watcher(folder):
     """The pid of the one that has this folder's recording open."""
     for _ in range(1000):
-        for link in Path("/proc").glob("[0-9]*/fd/3"):
-            if os.path.realpath(link).startswith(f"{folder}/whyoom-"):
-                return int(link.parts[2])
+        for process in Path("/proc").glob("[0-9]*"):
+            with contextlib.suppress(OSError):
+                if f"\0watch\0{folder}/" in (process / "cmdline").read_text(
+                    errors="replace"
+                ) and any(link.resolve().suffix == ".rec" for link in process.glob("fd/*")):
+                    return int(process.name)
         time.sleep(0.01)
     raise AssertionError("no watcher")
 

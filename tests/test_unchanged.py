@@ -16,7 +16,7 @@ def check_unchanged(folder, names, before="", after=""):
         jobs.append(run(folder / str(len(jobs)), command, "bare", keep=True, env=env))
         assert jobs[-1].code == 0 and "cannot be preloaded" not in jobs[-1].err, jobs[-1].err
     bare, watched = jobs
-    assert watched.facts == bare.facts and "whyoom" not in watched.err
+    assert watched.facts == bare.facts and "whyoom: " not in watched.err
     assert watched.process["peaks"][0]["ledger"]["tensors"] == bare.facts["peak"]
 
 

@@ -188,7 +188,7 @@ Verdict activations(const Case& seen) {
   const bool is_pool_tight = seen.is_pytorch() && !seen.is_share(seen.idle, 0.05);
   return Finding{
       {{},
-       fmt::format("Activations{} take {}.",
+       fmt::format("Activations{} need {}.",
                    seen.is_tuning ? ", and buffers of their size on which kernels were being tried,"
                    : is_training  ? " kept for backward"
                                   : "",

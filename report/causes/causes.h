@@ -14,6 +14,7 @@
   X(preallocation, "preallocation", false)         \
   X(outside_pool, "outside-pool", false)           \
   X(memory_cap, "memory-cap", false)               \
+  X(held_by_exception, "held-by-exception", false) \
   X(eval_with_grad, "eval-with-grad", false)       \
   X(kept_graphs, "kept-graphs", true)              \
   X(kv_cache, "kv-cache", false)                   \

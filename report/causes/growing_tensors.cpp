@@ -21,9 +21,14 @@ Finding leak(const Case& seen, std::string finding, int64_t bytes, std::string_v
   if (seen.framework.empty()) fix = "Free each block once it has served";
   if (seen.any_stack_mentions({"evaluation_loop"}))
     fix = "Give the Trainer preprocess_logits_for_metrics, or else eval_accumulation_steps";
+  std::vector<Advice> advice{
+      {fix, bytes, bound, is_enough ? std::optional(true) : std::nullopt, false}};
+  if (!seen.framework.empty())
+    advice.push_back(
+        {"If you keep none, objects in a reference cycle may: try gc.collect() each step"});
   return {{{},
            std::move(finding),
-           {{fix, bytes, bound, is_enough ? std::optional(true) : std::nullopt, false}},
+           advice,
            seen.is_pytorch() ? ".detach() alone: the tensors themselves are kept. A smaller batch "
                                "only slows the growth."
                              : "A smaller batch only slows the growth."}};
@@ -122,7 +127,8 @@ Verdict being_replaced(const Case& seen) {
 }  // namespace
 
 Verdict growing_tensors(const Case& seen) {
-  if (kept_graphs(seen) || eval_with_grad(seen) || kv_cache(seen) || stale_models(seen))
+  if (held_by_exception(seen) || kept_graphs(seen) || eval_with_grad(seen) || kv_cache(seen) ||
+      stale_models(seen))
     return std::nullopt;
   const Verdict piled = piling_up(seen);
   return piled ? piled : being_replaced(seen);

@@ -37,8 +37,9 @@ Verdict one_layer(const Case& seen) {
   std::set<int64_t> vocabularies;
   if (!widths.empty() && widths.rbegin()->first >= 4096 && widths.rbegin()->second <= 2)
     vocabularies.insert(widths.rbegin()->first);
-  if (layers.size() < (seen.oom.course.pass == 0 && seen.is_pytorch() ? 3U : 4U))
-    return std::nullopt;
+  const bool is_building = (seen.oom.course.pass == 0 && seen.is_pytorch()) ||
+                           (seen.asked() != nullptr && seen.asked()->role == "parameter");
+  if (layers.size() < (is_building ? 3U : 4U)) return std::nullopt;
 
   std::map<std::string, Owner> owners;
   int64_t all = 0;
@@ -76,6 +77,13 @@ Verdict one_layer(const Case& seen) {
     return std::nullopt;
   if (!largest.origin.layer && largest.role != "activation")
     return std::nullopt;  // not the model's
+  // A line in a loop over the blocks stands for all of them.
+  const bool is_line = !key.empty() && largest.origin.layer.value_or("").empty();
+  if (is_line && largest.count > 4 && seen.largest([&](const Allocation& one) {
+        return one.role == "activation" && !one.origin.layer.value_or("").empty() &&
+               one.largest_bytes * 2 >= largest.largest_bytes;
+      }) != nullptr)
+    return std::nullopt;
 
   const std::string place = seen.where(largest.origin);
   const std::string shape =

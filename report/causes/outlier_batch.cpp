@@ -22,6 +22,13 @@ Verdict outlier_batch(const Case& seen) {
   if (now < 1.2 * static_cast<double>(course.largest_input_bytes) || now < 1.5 * usual ||
       has_turned_to_eval)
     return std::nullopt;
+  // Square images of a new size are a schedule, and all that follow will be as large.
+  const auto is_square = [](const Shape& shape) {
+    return shape.size() == 4 && shape[2] == shape[3];
+  };
+  const bool is_resized = is_square(*seen.oom.input) && is_square(*seen.oom.largest_input) &&
+                          seen.oom.input->back() != seen.oom.largest_input->back() &&
+                          now < 2.5 * static_cast<double>(course.largest_input_bytes);
   const int64_t excess =
       seen.live + seen.request - static_cast<int64_t>(seen.oom.history.largest_finished_peak);
   const std::string fitted = shape_text(*seen.oom.largest_input);
@@ -35,7 +42,9 @@ Verdict outlier_batch(const Case& seen) {
          true,
          true},
         {"Batch by total size, and try the largest batch first"}},
-       "Looking for a leak: the earlier steps fitted."}};
+       "Looking for a leak: the earlier steps fitted."},
+      is_resized ? Standing::kGeneral : Standing::kSpecific,
+      excess};
 }
 
 }  // namespace whyoom::report::causes

@@ -1,13 +1,23 @@
-// Streams and events. No stream is ever capturing.
+// Streams and events. One capture is under way at a time, on the stream that began it.
+#include <atomic>
+
 #include "sim/runtime/driver_link.h"
 
 using whyoom::sim::result;
 
 namespace {
-cudaError_t not_capturing(cudaStreamCaptureStatus* status) {
-  *status = cudaStreamCaptureStatusNone;
+
+std::atomic<unsigned long long> captures = 0;
+
+cudaError_t capture_of(cudaStream_t stream, cudaStreamCaptureStatus* status,
+                       unsigned long long* id) {
+  CUstreamCaptureStatus found = CU_STREAM_CAPTURE_STATUS_NONE;
+  if (captures != 0) DRIVER(cuStreamIsCapturing)(stream, &found);
+  *status = static_cast<cudaStreamCaptureStatus>(found);
+  if (id != nullptr && found != CU_STREAM_CAPTURE_STATUS_NONE) *id = captures;
   return cudaSuccess;
 }
+
 }  // namespace
 
 extern "C" {
@@ -31,19 +41,34 @@ cudaError_t cudaEventQuery(cudaEvent_t event) {
   return static_cast<cudaError_t>(DRIVER(cuEventQuery)(event));
 }
 
-cudaError_t cudaStreamIsCapturing(cudaStream_t /*stream*/, cudaStreamCaptureStatus* status) {
-  return not_capturing(status);
+cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode mode) {
+  ++captures;
+  return result(DRIVER(cuStreamBeginCapture)(stream, static_cast<CUstreamCaptureMode>(mode)));
 }
 
-cudaError_t cudaStreamGetCaptureInfo(cudaStream_t /*stream*/, cudaStreamCaptureStatus* status,
-                                     unsigned long long* /*id*/, cudaGraph_t* /*graph*/,
+cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
+  return result(DRIVER(cuStreamEndCapture)(stream, graph));
+}
+
+cudaError_t cudaGraphGetNodes(cudaGraph_t graph, cudaGraphNode_t* nodes, size_t* count) {
+  return result(DRIVER(cuGraphGetNodes)(graph, nodes, count));
+}
+
+cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus* status) {
+  return capture_of(stream, status, nullptr);
+}
+
+// The further arguments differ between versions.
+cudaError_t cudaStreamGetCaptureInfo(cudaStream_t stream, cudaStreamCaptureStatus* status,
+                                     unsigned long long* id, cudaGraph_t* /*graph*/,
                                      const cudaGraphNode_t** /*dependencies*/,
                                      const cudaGraphEdgeData** /*edges*/, size_t* /*count*/) {
-  return not_capturing(status);
+  return capture_of(stream, status, id);
 }
 
-cudaError_t cudaStreamGetCaptureInfo_v2(cudaStream_t /*stream*/, cudaStreamCaptureStatus* status) {
-  return not_capturing(status);
+cudaError_t cudaStreamGetCaptureInfo_v2(cudaStream_t stream, cudaStreamCaptureStatus* status,
+                                        unsigned long long* id) {
+  return capture_of(stream, status, id);
 }
 
 cudaError_t cudaDeviceGetStreamPriorityRange(int* least, int* greatest) {

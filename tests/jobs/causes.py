@@ -317,6 +317,32 @@ def stale_models_with_optimizers():
         held.append(None if told("Drop") else optimizer)
 
 
+def try_batches(retry):
+    """`retry` gets each error while it is being handled."""
+    model = mlp(depth=12).cuda()
+    for rows in (131072, 49152):
+        try:
+            return model(noise(rows, 256)).sum().backward()
+        except torch.cuda.OutOfMemoryError as error:
+            if rows != 131072:
+                raise
+            retry(model, error)
+
+
+def held_by_exception_retry_inside():
+    try_batches(lambda model, _: told("except block") or model(noise(49152, 256)))
+
+
+def held_by_exception_kept():
+    try_batches(lambda _, error: told("keep no exception") or held.append(error))
+
+
+def unlike_held_by_exception():
+    """The first failure is over and done with."""
+    try_batches(lambda *_: None)
+    mlp(depth=12).cuda()(noise(131072, 256))
+
+
 def fragment(piece):
     if told("expandable_segments:True"):
         torch.cuda.memory._set_allocator_settings("expandable_segments:True")

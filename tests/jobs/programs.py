@@ -50,7 +50,7 @@ def peft():
 def accelerate():
     from accelerate import Accelerator
 
-    accelerator = Accelerator(mixed_precision="fp16")
+    accelerator = Accelerator()
     model = tiny_gpt()
     parts = (torch.optim.AdamW(model.parameters()), torch.utils.data.DataLoader(tokens(), 4))
     model, optimizer, loader = accelerator.prepare(model, *parts)
