@@ -203,7 +203,8 @@ void Reader::order_samples() {
     return std::tuple(sample.allocations, sample.device, ~sample.live());
   };
   std::ranges::sort(samples_, {}, place);
-  samples_.erase(std::ranges::unique(samples_, {}, place).begin(), samples_.end());
+  const auto is_same = [&](const Sample& a, const Sample& b) { return place(a) == place(b); };
+  samples_.erase(std::unique(samples_.begin(), samples_.end(), is_same), samples_.end());
 }
 
 std::optional<std::string_view> Reader::payload(Id id, EntryKind kind) const {
