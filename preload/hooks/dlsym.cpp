@@ -33,7 +33,7 @@ void* plugin_dlsym(void* handle, const char* name) {
 // Tells dlsym.S where to jump.
 extern "C" Dlsym whyoom_choose_dlsym(void* handle, const char* name) {
   if (handle == RTLD_NEXT || name == nullptr) return next_dlsym();
-  if (name[0] == 'c' && cuda::find_hook(name) != nullptr) return hooked_dlsym;
+  if (name[0] == 'c' && name[1] == 'u' && cuda::find_hook(name) != nullptr) return hooked_dlsym;
   if (name[0] == 'G' && handle != RTLD_DEFAULT && name == jax::kEntryPoint) return plugin_dlsym;
   return next_dlsym();
 }
