@@ -1,4 +1,4 @@
-#include <nlohmann/json.hpp>
+#include "report/formats/json.h"
 
 #include "report/explain/explanation.h"
 #include "report/explain/names.h"
@@ -11,11 +11,6 @@ using Json = nlohmann::ordered_json;
 // In the order of Verdict.
 constexpr std::string_view kVerdicts[] = {"gpu-memory", "host-memory", "not-memory", "undecided",
                                           "no-failure"};
-
-template <typename T>
-Json or_null(const std::optional<T>& value) {
-  return value ? Json(*value) : Json(nullptr);
-}
 
 Json failure_json(const Event& event) {
   const Request request = request_of(event);
@@ -41,18 +36,6 @@ Json failure_json(const Event& event) {
           {"library", or_null(origin.library)},
           {"phase", or_null(request.phase)},
           {"stack", std::move(stack)}};
-}
-
-Json ledger_json(const Ledger& ledger) {
-  return {{"capacity", or_null(ledger.capacity)},
-          {"free", or_null(ledger.free)},
-          {"tensors", or_null(ledger.tensors)},
-          {"pool_unused", or_null(ledger.pool_unused)},
-          {"outside_pool", or_null(ledger.outside_pool)},
-          {"context", or_null(ledger.context)},
-          {"other_processes", or_null(ledger.other_processes)},
-          {"unexplained", or_null(ledger.unexplained)},
-          {"limit", or_null(ledger.limit)}};
 }
 
 Json cause_json(const LikelyCause& cause) {

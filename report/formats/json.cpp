@@ -1,7 +1,8 @@
+#include "report/formats/json.h"
+
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 #include <unordered_map>
 
 #include "report/formats/formats.h"
@@ -17,11 +18,6 @@ using Json = nlohmann::ordered_json;
 // In the order of Outcome and Ending.
 constexpr std::string_view kOutcomes[] = {"fatal", "recovered", "pending"};
 constexpr std::string_view kEndings[] = {"exited", "signal", "vanished", "running"};
-
-template <typename T>
-Json or_null(const std::optional<T>& value) {
-  return value ? Json(*value) : Json(nullptr);
-}
 
 template <typename Item, typename Convert>
 Json list_of(const std::vector<Item>& items, Convert convert) {
@@ -134,18 +130,6 @@ Json layer_json(const LayerBytes& layer) {
   return {{"model", or_null(layer.model)}, {"name", layer.name}, {"bytes", layer.bytes}};
 }
 
-Json ledger_json(const Ledger& ledger) {
-  return {{"capacity", or_null(ledger.capacity)},
-          {"free", or_null(ledger.free)},
-          {"tensors", or_null(ledger.tensors)},
-          {"pool_unused", or_null(ledger.pool_unused)},
-          {"outside_pool", or_null(ledger.outside_pool)},
-          {"context", or_null(ledger.context)},
-          {"other_processes", or_null(ledger.other_processes)},
-          {"unexplained", or_null(ledger.unexplained)},
-          {"limit", or_null(ledger.limit)}};
-}
-
 Json neighbour_json(const Neighbour& neighbour) {
   return {{"pid", neighbour.pid},
           {"name", or_null(neighbour.name)},
@@ -174,7 +158,7 @@ Json cause_json(const Cause& cause) {
   return out;
 }
 
-Json moment_json(const Moment& moment) {
+Json moment_with_raw_groups(const Moment& moment) {
   Json out{{"device", device_json(moment.gpu)},
            {"device_name", or_null(moment.device_name)},
            {"uuid", or_null(moment.uuid)},
@@ -199,7 +183,7 @@ Json oom_json(const Oom& oom) {
   Json out{{"outcome", kOutcomes[static_cast<size_t>(oom.outcome)]},
            {"request", request_json(oom.request)},
            {"others", list_of(oom.others, other_json)}};
-  Json moment = moment_json(oom.moment);
+  Json moment = moment_with_raw_groups(oom.moment);
   for (auto field = moment.begin(); field != moment.end(); ++field) {
     out[field.key()] = std::move(field.value());
   }
@@ -212,7 +196,7 @@ Json fault_json(const Fault& fault) {
           {"call", or_null(fault.call)},
           {"stack", list_of(*fault.stack, frame_json)},
           {"memory_short", or_null(fault.was_memory_short)},
-          {"moment", moment_json(fault.moment)}};
+          {"moment", moment_with_raw_groups(fault.moment)}};
 }
 
 Json identity_json(const Process& process) {
@@ -281,6 +265,22 @@ Json run_json(const Report& report, const Run& run) {
 }
 
 }  // namespace
+
+Json ledger_json(const Ledger& ledger) {
+  return {{"capacity", or_null(ledger.capacity)},
+          {"free", or_null(ledger.free)},
+          {"tensors", or_null(ledger.tensors)},
+          {"pool_unused", or_null(ledger.pool_unused)},
+          {"outside_pool", or_null(ledger.outside_pool)},
+          {"context", or_null(ledger.context)},
+          {"other_processes", or_null(ledger.other_processes)},
+          {"unexplained", or_null(ledger.unexplained)},
+          {"limit", or_null(ledger.limit)}};
+}
+
+Json moment_json(const Moment& moment) {
+  return Json::parse(text_of(moment_with_raw_groups(moment)));
+}
 
 void write_json(const Report& report, std::ostream& out) {
   const auto& first = report.first_failure;

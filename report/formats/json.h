@@ -1,0 +1,18 @@
+// The parts of the report's JSON that other commands print too.
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include "report/model.h"
+
+namespace whyoom::report {
+
+template <typename T>
+nlohmann::ordered_json or_null(const std::optional<T>& value) {
+  return value ? nlohmann::ordered_json(*value) : nlohmann::ordered_json(nullptr);
+}
+
+nlohmann::ordered_json ledger_json(const Ledger& ledger);
+nlohmann::ordered_json moment_json(const Moment& moment);
+
+}  // namespace whyoom::report
