@@ -1,6 +1,7 @@
 set(probes ${PROJECT_BINARY_DIR}/lib/whyoom-check)
 
-add_executable(whyoom-gpu-check child.cpp checks.cpp ledger_checks.cpp main.cpp observe.cpp)
+add_executable(whyoom-gpu-check child.cpp checks.cpp fit_check.cpp ledger_checks.cpp main.cpp
+               observe.cpp)
 target_link_libraries(whyoom-gpu-check PRIVATE formatting nlohmann_json::nlohmann_json
                       CLI11::CLI11)
 target_compile_definitions(whyoom-gpu-check PRIVATE WHYOOM_VERSION="${PROJECT_VERSION}")
@@ -31,6 +32,6 @@ if(WHYOOM_STATIC_RUNTIME)
   target_link_libraries(static-probe PRIVATE ${WHYOOM_STATIC_RUNTIME} rt pthread)
 endif()
 
-foreach(job pytorch_job.py tensorflow_job.py jax_job.py profiler_job.py)
+foreach(job pytorch_job.py tensorflow_job.py jax_job.py profiler_job.py fit_job.py)
   configure_file(probes/${job} ${probes}/${job} COPYONLY)
 endforeach()

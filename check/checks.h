@@ -36,6 +36,9 @@ Row check_library(const Setup& setup);
 Row check_ledger(const Setup& setup);
 Row check_profiler(const Setup& setup, const std::string& python);
 
+// Sets what `whyoom fit` says of a job against what that job takes of this GPU.
+Row check_fit(const Setup& setup, const std::string& python);
+
 struct Framework {
   std::string_view name;
   std::string_view module;

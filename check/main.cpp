@@ -98,7 +98,10 @@ int check_all(Setup& setup, const std::vector<std::string>& pythons) {
           "import importlib.util as u, sys; sys.exit(not u.find_spec(sys.argv[1]))";
       code = ask({python, "-c", kIsInstalled, std::string(framework.module)}).code;
       if (code == 0) table.add(check_framework(setup, framework, python));
-      if (code == 0 && framework.module == "torch") table.add(check_profiler(setup, python));
+      if (code == 0 && framework.module == "torch") {
+        table.add(check_profiler(setup, python));
+        table.add(check_fit(setup, python));
+      }
       has_any |= code == 0;
     }
     if (!has_any)

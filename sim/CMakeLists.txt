@@ -51,7 +51,8 @@ generate_stubs(runtime_stubs.cpp HEADERS cuda_runtime_api.h PREFIX "cuda[A-Z]"
                REFUSE ${allocating} EXTRA ${other_runtime_functions} STREAM_TWINS)
 add_library(sim_runtime OBJECT runtime/devices.cpp runtime/driver_link.cpp runtime/kernels.cpp
             runtime/memory.cpp runtime/other_memory.cpp runtime/static_runtime.cpp
-            runtime/streams.cpp runtime_stubs.cpp)
+            runtime/kernel_names.cpp runtime/notes.cpp runtime/streams.cpp runtime/values.cpp
+            runtime_stubs.cpp)
 target_link_libraries(sim_runtime PRIVATE cuda_headers)
 foreach(version 10.2 11.0 12 13)
   string(REGEX MATCH "^[0-9]+" major ${version})

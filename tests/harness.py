@@ -15,6 +15,9 @@ LIBRARY = BUILD / "lib/libwhyoom.so"
 PROGRAM = BUILD / "tests/cuda-program"
 MIB = 1 << 20
 HEADLINE = "ran out of memory"
+# Most tests read what their jobs write, and a sandbox would also throw Python's compiled files away.
+NO_SANDBOX = {"WHYOOM_ALLOW_WRITES": "1", "WHYOOM_ALLOW_NETWORK": "1"}
+SANDBOXED = "WHYOOM_TEST_SANDBOX" in os.environ
 
 if "WHYOOM_TEST_ENVIRONMENTS" not in os.environ:
     raise RuntimeError("run the tests through scripts/test, which installs the frameworks")
@@ -38,11 +41,12 @@ def line_of(path, marker):
     return number
 
 
-def clean_environment():
+def clean_environment(sandboxed=SANDBOXED):
     dropped = ("WHYOOM_", "LD_PRELOAD", "CUDA_VISIBLE", "PYTORCH_", "TF_", "XLA_", "JAX_")
     dropped += ("PYTHONDONTWRITE",)  # compiling a framework anew takes longer than most jobs
     kept = {name: value for name, value in os.environ.items() if not name.startswith(dropped)}
-    return {**kept, "NO_GCE_CHECK": "true"}  # or TensorFlow looks for a cloud's metadata server
+    kept["NO_GCE_CHECK"] = "true"  # or TensorFlow looks for a cloud's metadata server
+    return kept if sandboxed else {**kept, **NO_SANDBOX}
 
 
 @functools.lru_cache

@@ -83,7 +83,7 @@ def test_the_gpu_check_passes_every_route_from_its_bundle(bundle):
     python = python_of(TORCHES[0])
     code, rows = gpu_check(bundle, "--python", python)
     assert rows.pop("static runtime") == "skip"  # it needs a real driver
-    assert (code, list(rows.values())) == (0, ["pass"] * 30) and f"PyTorch in {python}" in rows
+    assert (code, list(rows.values())) == (0, ["pass"] * 31) and f"PyTorch in {python}" in rows
     for binary in [*bundle.glob("bin/*"), *bundle.glob("lib/**/*.so*"), *bundle.glob("**/*-probe")]:
         needed = re.findall(r"NEEDED.*\[(.*)\]", subprocess.getoutput(f"readelf -d {binary}"))
         assert all(

@@ -11,6 +11,7 @@
 #include "cupti/places.h"
 #include "journal/file_systems.h"
 #include "report/commands/commands.h"
+#include "report/fit/sandbox/sandbox.h"
 #include "report/outside/nvml.h"
 #include "report/sizes.h"
 #include "report/terminal.h"
@@ -192,13 +193,20 @@ std::string folder_line() {
                          : "");
 }
 
+std::string sandbox_line() {
+  const auto problem = sandbox_problem();
+  return problem ? "Unavailable: " + *problem
+                 : "A simulated job's writes are thrown away, and it has no network.";
+}
+
 }  // namespace
 
 int doctor_command() {
   const Python python = ask_python();
   std::cout << paragraph("LIBRARY", library_line()) << paragraph("DRIVER", driver_line())
             << paragraph("CUPTI", cupti_line(python)) << paragraph("NVML", nvml_line())
-            << python_lines(python) << paragraph("FOLDER", folder_line());
+            << python_lines(python) << paragraph("SANDBOX", sandbox_line())
+            << paragraph("FOLDER", folder_line());
   return 0;
 }
 

@@ -16,43 +16,31 @@
 namespace whyoom::report {
 namespace {
 
-sigset_t signals_to_await() {
-  sigset_t set;
-  sigemptyset(&set);
-  for (const int signal : {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2}) {
-    sigaddset(&set, signal);
+// How signals stood before we took them over, which is how the job must find them.
+struct Signals {
+  Signals() {
+    sigemptyset(&awaited);
+    for (const int signal : {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2}) {
+      sigaddset(&awaited, signal);
+    }
+    sigprocmask(SIG_BLOCK, &awaited, &inherited_mask);
   }
-  return set;
-}
 
-// Not posix_spawn: the job has to inherit even an ignored SIGCHLD, which we cannot keep.
-pid_t start_job(const std::vector<std::string>& command) {
-  std::vector<char*> arguments;
-  arguments.reserve(command.size() + 1);
-  for (const std::string& word : command) arguments.push_back(const_cast<char*>(word.c_str()));
-  arguments.push_back(nullptr);
-
-  const sigset_t awaited = signals_to_await();
-  sigset_t inherited_mask;
-  sigprocmask(SIG_BLOCK, &awaited, &inherited_mask);
-  const auto inherited_handler = std::signal(SIGCHLD, SIG_DFL);
-  int failure[2] = {-1, -1};
-  const pid_t job = pipe2(failure, O_CLOEXEC) == 0 ? fork() : -1;
-  int error = errno;
-  if (job == 0) {
-    prctl(PR_SET_PDEATHSIG, SIGKILL);  // the one signal that we cannot pass on
-    std::signal(SIGCHLD, inherited_handler);
+  void restore() const {
+    std::signal(SIGCHLD, on_child);
+    std::signal(SIGPIPE, on_pipe);
     sigprocmask(SIG_SETMASK, &inherited_mask, nullptr);
-    execvp(arguments[0], arguments.data());
-    error = errno;
-    _exit(write(failure[1], &error, sizeof error) > 0 ? 127 : 126);
   }
-  close(failure[1]);
-  const bool failed = job < 0 || read(failure[0], &error, sizeof error) > 0;
-  close(failure[0]);
-  if (failed) throw UserError(fmt::format("cannot run {}: {}", command[0], std::strerror(error)));
-  std::signal(SIGPIPE, SIG_IGN);
-  return job;
+
+  sigset_t awaited{};
+  sigset_t inherited_mask{};
+  sighandler_t on_child = std::signal(SIGCHLD, SIG_DFL);
+  sighandler_t on_pipe = std::signal(SIGPIPE, SIG_IGN);
+};
+
+const Signals& signals() {
+  static const Signals taken;
+  return taken;
 }
 
 // A terminal or a scheduler signals all of a job's processes, and passing that on would deliver it
@@ -99,10 +87,41 @@ class Witness {
 
 }  // namespace
 
-FinishedJob run_job(const std::vector<std::string>& command) {
-  FinishedJob job{start_job(command), 0};
+const sigset_t& await_signals() { return signals().awaited; }
+
+// Not posix_spawn: the job has to inherit even an ignored SIGCHLD, which we cannot keep.
+pid_t start_job(const std::vector<std::string>& command, const Sandbox* sandbox,
+                const std::function<void()>& prepare) {
+  std::vector<char*> arguments;
+  arguments.reserve(command.size() + 1);
+  for (const std::string& word : command) arguments.push_back(const_cast<char*>(word.c_str()));
+  arguments.push_back(nullptr);
+
+  const Signals& inherited = signals();
+  int failure[2] = {-1, -1};
+  const pid_t job = pipe2(failure, O_CLOEXEC) == 0 ? fork() : -1;
+  int error = errno;
+  if (job == 0) {
+    prepare();
+    if (sandbox == nullptr || sandbox->enter()) {
+      prctl(PR_SET_PDEATHSIG, SIGKILL);  // the one signal that we cannot pass on
+      inherited.restore();
+      execvp(arguments[0], arguments.data());
+    }
+    error = errno;
+    _exit(write(failure[1], &error, sizeof error) > 0 ? 127 : 126);
+  }
+  close(failure[1]);
+  const bool failed = job < 0 || read(failure[0], &error, sizeof error) > 0;
+  close(failure[0]);
+  if (failed) throw UserError(fmt::format("cannot run {}: {}", command[0], std::strerror(error)));
+  return job;
+}
+
+FinishedJob run_job(const std::vector<std::string>& command, const Sandbox* sandbox) {
+  FinishedJob job{start_job(command, sandbox, [] {}), 0};
   const Witness witness;
-  const sigset_t awaited = signals_to_await();
+  const sigset_t& awaited = await_signals();
   while (waitpid(job.pid, &job.status, WNOHANG) == 0) {
     siginfo_t info{};
     const int signal = sigwaitinfo(&awaited, &info);

@@ -3,8 +3,12 @@
 
 #include <sys/types.h>
 
+#include <csignal>
+#include <functional>
 #include <string>
 #include <vector>
+
+#include "report/fit/sandbox/sandbox.h"
 
 namespace whyoom::report {
 
@@ -13,8 +17,13 @@ struct FinishedJob {
   int status;  // as from waitpid
 };
 
-// Throws UserError if it cannot be started.
-FinishedJob run_job(const std::vector<std::string>& command);
+// Both throw UserError if it cannot be started. `prepare` runs in the child.
+FinishedJob run_job(const std::vector<std::string>& command, const Sandbox* sandbox);
+pid_t start_job(const std::vector<std::string>& command, const Sandbox* sandbox,
+                const std::function<void()>& prepare);
+
+// Blocks SIGCHLD and the signals with which a job is told to stop, and gives them.
+const sigset_t& await_signals();
 
 // Dies of the signal that ended the job, or else returns its exit code.
 int end_like(int status);

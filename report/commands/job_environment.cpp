@@ -5,7 +5,6 @@
 #include <filesystem>
 
 #include "report/error.h"
-#include "report/log.h"
 #include "report/sizes.h"
 
 namespace whyoom::report {
@@ -39,13 +38,7 @@ void preload(const fs::path& library, Side side) {
   add_to_list("LD_PRELOAD", has_space ? library.filename().string() : path, side);
 }
 
-void simulate(const RunOptions& options, const std::string& size, const fs::path& folder) {
-  constexpr uint64_t kSmallestCard = 1 << 20;
-  const uint64_t bytes = parse_size(size);
-  if (bytes < kSmallestCard) {
-    throw UserError(
-        fmt::format("a card of {} bytes is below 1 MiB; give a unit, as in 6GiB", bytes));
-  }
+void simulate(const RunOptions& options, uint64_t bytes, const fs::path& folder) {
   if (!fs::exists(folder)) {
     throw UserError(
         fmt::format("{} is missing: without CUDA's headers, whyoom is built with no simulator",
@@ -57,9 +50,10 @@ void simulate(const RunOptions& options, const std::string& size, const fs::path
   // JAX would ask NVIDIA's own libraries for their versions, and some answer only on a real driver.
   setenv("JAX_SKIP_CUDA_CONSTRAINTS_CHECK", "1", 1);
   if (options.devices) setenv("WHYOOM_SIM_DEVICES", std::to_string(*options.devices).c_str(), 1);
-  log_warning(fmt::format(
-      "the {} GPU is simulated and computes nothing: the job's results are meaningless.",
-      format_size(static_cast<double>(bytes))));
+  if (options.allowed.with_variables().network) return;
+  // Or these would try to connect for minutes before they use what is on the disk.
+  setenv("HF_HUB_OFFLINE", "1", 0);
+  setenv("WANDB_MODE", "offline", 0);
 }
 
 }  // namespace
@@ -79,10 +73,21 @@ void check_preloadable(const fs::path& library) {
   }
 }
 
+uint64_t parse_card_size(const std::string& text) {
+  constexpr uint64_t kSmallestCard = 1 << 20;
+  const uint64_t bytes = parse_size(text);
+  if (bytes < kSmallestCard) {
+    throw UserError(
+        fmt::format("a card of {} bytes is below 1 MiB; give a unit, as in 6GiB", bytes));
+  }
+  return bytes;
+}
+
 void prepare_job_environment(const RunOptions& options) {
   const fs::path library = library_path();
   preload(library, Side::kFront);
-  if (options.simulate) simulate(options, *options.simulate, library.parent_path() / "whyoom-sim");
+  if (options.simulate)
+    simulate(options, parse_card_size(*options.simulate), library.parent_path() / "whyoom-sim");
 
   // The job may change its directory before it allocates.
   const char* chosen = std::getenv("WHYOOM_DIR");

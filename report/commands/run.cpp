@@ -10,11 +10,13 @@
 #include "report/commands/conclude.h"
 #include "report/commands/job.h"
 #include "report/commands/job_environment.h"
+#include "report/commands/job_sandbox.h"
 #include "report/commands/keeping.h"
 #include "report/error.h"
 #include "report/formats/phrases.h"
 #include "report/log.h"
 #include "report/replay.h"
+#include "report/sizes.h"
 #include "report/terminal.h"
 #include "report/verdict.h"
 
@@ -24,9 +26,9 @@ namespace {
 // A temporary file, which a variable names to the job.
 class Scratch {
  public:
-  Scratch(const char* variable, std::string_view purpose) {
+  Scratch(const char* variable, std::string_view purpose, const char* preferred) {
     for (const char* folder :
-         {static_cast<const char*>(std::getenv("TMPDIR")), "/tmp", "/dev/shm"}) {
+         {preferred, static_cast<const char*>(std::getenv("TMPDIR")), "/tmp", "/dev/shm"}) {
       // Other hosts must not see it: their processes have to clean up after themselves.
       if (folder == nullptr || *folder != '/' || !journal::is_local(folder)) continue;
       std::string path = fmt::format("{}/whyoom-{}-XXXXXX", folder, purpose);
@@ -129,25 +131,49 @@ void conclude_all(const std::vector<std::string>& paths, pid_t job, int status) 
   sum_up(std::move(processes), status);
 }
 
+void warn_of_simulation(uint64_t bytes, Permissions allowed) {
+  log_warning(fmt::format(
+      "the {} GPU is simulated and computes nothing: the job's results are meaningless.{}{}",
+      format_size(static_cast<double>(bytes)),
+      allowed.writes ? "" : " What it writes is thrown away.",
+      allowed.network ? "" : " It has no network."));
+}
+
+// Gives the job's status, as from waitpid.
+int run_and_conclude(const RunOptions& options) {
+  const Permissions allowed =
+      options.simulate ? options.allowed.with_variables() : Permissions{true, true};
+  prepare_job_environment(options);
+  std::optional<Throwaway> shared;  // with the sandbox
+  if (!allowed.are_all()) shared.emplace();
+  const char* folder = shared ? shared->path().c_str() : nullptr;
+  // The job's processes share the simulated cards, through a file.
+  std::optional<Scratch> cards;
+  if (options.simulate && std::getenv("WHYOOM_SIM_STATE") == nullptr)
+    cards.emplace("WHYOOM_SIM_STATE", "cards", folder);
+  Scratch roll("WHYOOM_ROLL", "roll", folder);  // in which its processes list their recordings
+  std::optional<JobSandbox> box;
+  if (shared) box.emplace(allowed, shared->path(), options.command);
+  if (options.simulate) warn_of_simulation(parse_size(*options.simulate), allowed);
+
+  const auto [job, status] = run_job(options.command, box ? &box->sandbox() : nullptr);
+  std::vector<std::string> recordings = roll.take();
+  if (box) {
+    for (std::string& path : recordings) path = box->fetch(path);
+  }
+  conclude_all(recordings, job, status);
+  if (status == 0 && recordings.empty() && roll.exists()) {
+    log_info("no GPU allocation was recorded on this host.");
+  }
+  return status;
+}
+
 }  // namespace
 
 int run_command(const RunOptions& options) {
   if (options.command.empty())
     throw UserError("a command is required, as in: whyoom run -- python train.py");
-  prepare_job_environment(options);
-  // The job's processes share the simulated cards, through a file.
-  std::optional<Scratch> cards;
-  if (options.simulate && std::getenv("WHYOOM_SIM_STATE") == nullptr)
-    cards.emplace("WHYOOM_SIM_STATE", "cards");
-  Scratch roll("WHYOOM_ROLL", "roll");  // in which its processes list their recordings
-  const auto [job, status] = run_job(options.command);
-  const std::vector<std::string> recordings = roll.take();
-  conclude_all(recordings, job, status);
-  if (status == 0 && recordings.empty() && roll.exists()) {
-    log_info("no GPU allocation was recorded on this host.");
-  }
-  cards.reset();  // a signal runs no destructor
-  return end_like(status);
+  return end_like(run_and_conclude(options));  // a signal runs no destructor
 }
 
 }  // namespace whyoom::report

@@ -5,11 +5,14 @@
 #include <string>
 #include <vector>
 
+#include "report/fit/sandbox/sandbox.h"
+
 namespace whyoom::report {
 
 struct RunOptions {
   std::optional<std::string> simulate;  // the card's size
   std::optional<int> devices;
+  Permissions allowed;
   std::vector<std::string> command;
 };
 int run_command(const RunOptions& options);

@@ -47,6 +47,7 @@ void* Machine::map(Region region) {
   void* address = mmap(nullptr, region.bytes, PROT_READ | PROT_WRITE,
                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (address == MAP_FAILED) return nullptr;
+  madvise(address, region.bytes, MADV_NOHUGEPAGE);  // or one written byte costs 2 MiB
   region.start = reinterpret_cast<uintptr_t>(address);
   const std::lock_guard lock(mutex_);
   regions_[region.start] = region;

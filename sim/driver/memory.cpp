@@ -12,9 +12,12 @@ using whyoom::sim::Machine;
 
 namespace {
 
-// Small copies carry what frameworks read back (shapes, flags, indices). A large one between
-// devices carries only what kernels did not compute, and would cost host memory.
+// Small copies carry what frameworks read back (shapes, flags, indices). A large one to a device
+// has weights or data that no kernel will read, and would cost host memory.
 constexpr size_t kLargestDeviceCopy = size_t{1} << 20;
+// A model or a dataset can also come in many small pieces, so these have a budget.
+constexpr size_t kLargestFreeCopy = size_t{64} << 10;
+constexpr size_t kBudget = size_t{256} << 20;
 constexpr uintptr_t kPage = 4096;
 
 void* pointer(CUdeviceptr address) { return reinterpret_cast<void*>(address); }
@@ -24,10 +27,26 @@ bool on_device(const void* address) {
   return region && region->device != Machine::kHost;
 }
 
+// Dropped pages read as zeros and cost no host memory.
+void clear(uintptr_t address, size_t bytes) {
+  const uintptr_t first_page = (address + kPage - 1) & ~(kPage - 1);
+  const uintptr_t last_page = (address + bytes) & ~(kPage - 1);
+  std::memset(pointer(address), 0, first_page - address);
+  madvise(pointer(first_page), last_page - first_page, MADV_DONTNEED);
+  std::memset(pointer(last_page), 0, address + bytes - last_page);
+}
+
+bool is_worth_carrying(size_t bytes) {
+  static std::atomic<size_t> spent = 0;
+  return bytes <= kLargestDeviceCopy && (spent += bytes) <= kBudget;
+}
+
 CUresult copy(void* to, const void* from, size_t bytes) {
   if (const CUresult error = whyoom::sim::sticky_error()) return error;
-  if (bytes <= kLargestDeviceCopy || !on_device(to) || !on_device(from)) {
+  if (bytes <= kLargestFreeCopy || !on_device(to) || is_worth_carrying(bytes)) {
     std::memmove(to, from, bytes);
+  } else {
+    clear(reinterpret_cast<uintptr_t>(to), bytes);
   }
   return CUDA_SUCCESS;
 }
@@ -117,16 +136,11 @@ CUresult cuMemcpyDtoH(void* to, CUdeviceptr from, size_t bytes) {
 }
 
 CUresult cuMemsetD8(CUdeviceptr address, unsigned char value, size_t bytes) {
-  const uintptr_t first_page = (address + kPage - 1) & ~(kPage - 1);
-  const uintptr_t last_page = (address + bytes) & ~(kPage - 1);
-  if (value != 0 || first_page >= last_page || !on_device(pointer(address))) {
+  if (value == 0 && bytes >= 2 * kPage && on_device(pointer(address))) {
+    clear(address, bytes);
+  } else {
     std::memset(pointer(address), value, bytes);
-    return CUDA_SUCCESS;
   }
-  // Dropped pages read as zeros and cost no host memory.
-  std::memset(pointer(address), 0, first_page - address);
-  madvise(pointer(first_page), last_page - first_page, MADV_DONTNEED);
-  std::memset(pointer(last_page), 0, address + bytes - last_page);
   return CUDA_SUCCESS;
 }
 

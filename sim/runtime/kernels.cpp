@@ -1,7 +1,9 @@
 // Kernels. A launch does nothing, but what callers ask about a kernel must be plausible.
 #include <cuda_runtime_api.h>
 
+#include "sim/runtime/kernel_names.h"
 #include "sim/runtime/static_runtime.h"
+#include "sim/runtime/values.h"
 #include "sim/stubs.h"
 
 extern "C" {
@@ -10,6 +12,35 @@ extern "C" {
 void** __cudaRegisterFatBinary(void* /*binary*/) {  // NOLINT(bugprone-reserved-identifier)
   whyoom::sim::redirect_static_runtime();
   return static_cast<void**>(whyoom::sim::new_handle());
+}
+
+// NOLINTBEGIN(bugprone-reserved-identifier)
+void __cudaRegisterFunction(void** /*binary*/, const void* kernel, const char* /*function*/,
+                            const char* name) {
+  whyoom::sim::register_kernel(kernel, name);
+}
+
+// Since CUDA 13, a launch goes through these two.
+cudaError_t __cudaGetKernel(const void** handle, const void* kernel) {
+  *handle = kernel;
+  return cudaSuccess;
+}
+
+cudaError_t __cudaLaunchKernel(const void* handle, dim3 /*grid*/, dim3 /*block*/,
+                               void** arguments) {
+  whyoom::sim::kernel_launched(handle, arguments);
+  return cudaSuccess;
+}
+// NOLINTEND(bugprone-reserved-identifier)
+
+cudaError_t cudaLaunchKernel(const void* kernel, dim3 grid, dim3 block, void** arguments,
+                             size_t /*shared*/, cudaStream_t /*stream*/) {
+  return __cudaLaunchKernel(kernel, grid, block, arguments);
+}
+
+cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* /*config*/, const void* kernel,
+                                void** arguments) {
+  return __cudaLaunchKernel(kernel, {}, {}, arguments);
 }
 
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* /*kernel*/) {

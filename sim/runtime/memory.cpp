@@ -1,5 +1,6 @@
 // The runtime's allocations, copies and fills.
 #include "sim/runtime/driver_link.h"
+#include "sim/runtime/values.h"
 
 using whyoom::sim::enter_context;
 using whyoom::sim::result;
@@ -56,8 +57,11 @@ cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const vo
   return cudaSuccess;
 }
 
-cudaError_t cudaMemcpy(void* to, const void* from, size_t bytes, cudaMemcpyKind /*kind*/) {
-  return result(DRIVER(cuMemcpy)(address_of(to), address_of(from), bytes));
+cudaError_t cudaMemcpy(void* to, const void* from, size_t bytes, cudaMemcpyKind kind) {
+  if (const CUresult error = DRIVER(cuMemcpy)(address_of(to), address_of(from), bytes))
+    return result(error);
+  if (kind == cudaMemcpyDeviceToHost) whyoom::sim::value_read(to, bytes);
+  return cudaSuccess;
 }
 
 cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind kind,

@@ -1,0 +1,56 @@
+// What `whyoom fit` says, whatever the format. docs/fit.md gives each field's meaning.
+#pragma once
+
+#include "report/fit/doubts.h"
+#include "report/fit/gpus.h"
+#include "report/fit/growth.h"
+#include "report/fit/search.h"
+
+namespace whyoom::report::fit {
+
+struct Target {
+  Gpu gpu;
+  int64_t card = 0;  // the simulated one that stands for it
+  bool has_run = false;
+};
+
+struct Searched {
+  Range range;
+  std::optional<int64_t> largest;
+};
+
+struct Answer {
+  int64_t needs = 0;
+  int64_t context = 0;  // within that
+  int64_t recommended = 0;
+  Moment peak;
+  std::optional<int> rank;  // of the peak
+  size_t gpu_count = 0;
+  Stop stop = Stop::kEnded;
+  uint32_t steps = 0;
+  bool is_open_ended = false;  // nobody has said how long the job is
+  int runs = 0;
+  std::optional<Growth> growth;
+  std::vector<Doubt> doubts;
+  std::vector<std::string> assumptions;
+  std::optional<Target> target;
+  std::optional<Searched> search;
+
+  // Whether growth would fill such a simulated card within any likely length of a job.
+  bool outgrows(int64_t card) const;
+  bool fits_target() const { return !target || (target->has_run && !outgrows(target->card)); }
+
+  // `fits`, `tight` (without the margin) or `too-small`.
+  std::string_view verdict_on(const Gpu& gpu) const;
+};
+
+// The simulated card that leaves a job as much as this GPU would. A bare size is taken as it is.
+int64_t card_for(const Gpu& gpu, int64_t simulated_context);
+
+// `reference` is the trial that decided how far to run.
+Answer answer_from(const Trial& reference, const Trial& smallest, const Runner& runner);
+
+std::string answer_text(const Answer& answer);
+std::string answer_json(const Answer& answer);
+
+}  // namespace whyoom::report::fit

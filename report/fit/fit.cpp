@@ -1,0 +1,116 @@
+#include "report/fit/fit.h"
+
+#include <fmt/format.h>
+
+#include <cstring>
+#include <fstream>
+#include <iostream>
+
+#include "report/commands/job.h"
+#include "report/error.h"
+#include "report/fit/answer.h"
+#include "report/fit/smallest_card.h"
+#include "report/formats/phrases.h"
+#include "report/log.h"
+#include "report/replay.h"
+
+namespace whyoom::report::fit {
+namespace {
+
+constexpr int kDoesNotFit = 1;
+
+// A job can run out of memory on any card, by a cap of its own or an absurd request.
+[[noreturn]] void refuse_boundless(const Trial& trial) {
+  std::string request;
+  for (const auto& reader : trial.recordings) {
+    Symbolizer symbols;
+    const Process process = replay(*reader, "", symbols);
+    if (process.ooms.empty()) continue;
+    const Oom& oom = process.ooms.back();
+    request = fmt::format(
+        " with {} in use{}, on a request for {}", size_text(oom.moment.live_bytes()),
+        oom.moment.ledger.limit.value_or(kUnlimited) < kUnlimited / 2 ? " under a limit of its own"
+                                                                      : "",
+        fmt::join(request_parts(oom.request, oom.moment), " "));
+  }
+  throw UserError(fmt::format("the job runs out of memory even on a simulated card of {},{}",
+                              size_text(kUnlimited), request));
+}
+
+Trial run_unlimited(Runner& runner, const std::vector<std::string>& command, Horizon horizon) {
+  Trial trial = runner.run(command, kUnlimited, horizon, "unlimited card");
+  require_sound(trial);
+  if (!trial.has_run()) refuse_boundless(trial);
+  return trial;
+}
+
+Answer find_answer(const Options& options) {
+  const std::optional<Gpu> gpu = options.gpu ? std::optional(find_gpu(*options.gpu)) : std::nullopt;
+  std::optional<Searched> search;
+  if (options.search) search = {parse_range(*options.search, options.command), std::nullopt};
+  Runner runner(options);
+  const Horizon horizon{options.to_end,
+                        options.steps ? static_cast<uint32_t>(*options.steps) + 1 : 0};
+
+  // A run on the target that fits serves as well as one on an unlimited card.
+  std::vector<std::string> command = options.command;
+  std::optional<Target> target;
+  std::optional<Trial> reference;
+  if (gpu) target = {*gpu, card_for(*gpu, runner.context())};
+  if (target && search) {
+    auto found = largest_value(runner, command, search->range, target->card, horizon);
+    command = with_value(command, found ? found->value : search->range.low);
+    if (found) {
+      search->largest = found->value;
+      reference = std::move(found->trial);
+    }
+  } else if (target) {
+    Trial trial = runner.run(command, target->card, horizon, size_text(target->card) + " card");
+    if (trial.has_run() && trial.peak() != nullptr) reference = std::move(trial);
+  }
+  if (target) target->has_run = reference.has_value();
+  if (!reference) reference = run_unlimited(runner, command, horizon);
+
+  const Trial smallest = smallest_card(runner, command, *reference);
+  Answer answer = answer_from(*reference, smallest, runner);
+  answer.target = target;
+  answer.search = search;
+  return answer;
+}
+
+[[noreturn]] void fail_to_write(const std::string& path) {
+  throw UserError(
+      fmt::format("cannot write {}: {}", path.empty() ? "the answer" : path, std::strerror(errno)));
+}
+
+void require_writable(const std::string& path) {
+  std::error_code ignored;
+  const std::filesystem::path whole = std::filesystem::absolute(path, ignored);
+  errno = EISDIR;
+  if (is_directory(whole, ignored) ||
+      access((exists(whole, ignored) ? whole : whole.parent_path()).c_str(), W_OK) != 0)
+    fail_to_write(path);
+}
+
+}  // namespace
+
+int fit_command(const Options& options) {
+  if (options.command.empty())
+    throw UserError("a command is required, as in: whyoom fit -- python train.py");
+  if (!options.output.empty()) require_writable(options.output);  // now, not after minutes
+  if (options.allowed.with_variables().writes)
+    log_warning("the job will run several times, and may write meaningless results to real files.");
+  try {
+    const Answer answer = find_answer(options);
+    std::ofstream file;
+    if (!options.output.empty()) file.open(options.output, std::ios::binary);
+    std::ostream& out = options.output.empty() ? std::cout : file;
+    out << (options.format == "json" ? answer_json(answer) : answer_text(answer));
+    if (!out.flush()) fail_to_write(options.output);
+    return answer.fits_target() ? 0 : kDoesNotFit;
+  } catch (const Interrupted& interrupted) {
+    return end_like(interrupted.signal);  // the status of a death by signal is its number
+  }
+}
+
+}  // namespace whyoom::report::fit

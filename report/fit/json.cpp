@@ -1,0 +1,59 @@
+#include "report/formats/json.h"
+
+#include "report/fit/answer.h"
+
+namespace whyoom::report::fit {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+// In the order of Stop.
+constexpr std::string_view kStops[] = {"ended", "asked", "repeats", "unsettled", "no-steps"};
+
+Json fills_in_step(const Answer& answer, int64_t card) {
+  return answer.growth ? Json(answer.growth->fills_in_step(card)) : Json();
+}
+
+}  // namespace
+
+std::string answer_json(const Answer& answer) {
+  Json json = {{"schema", 1},
+               {"needs", answer.needs},
+               {"recommended", answer.recommended},
+               {"peak", moment_json(answer.peak)},
+               {"assumptions", answer.assumptions},
+               {"unsure", Json::array()},
+               {"steps", answer.steps},
+               {"stopped", kStops[static_cast<size_t>(answer.stop)]},
+               {"runs", answer.runs},
+               {"devices", answer.gpu_count},
+               {"rank", or_null(answer.rank)},
+               {"growth", answer.growth ? Json(answer.growth->per_step) : Json()},
+               {"gpus", Json::array()},
+               {"gpu", nullptr},
+               {"search", nullptr}};
+  for (const auto& [id, text] : answer.doubts) {
+    json["unsure"].push_back({{"id", id}, {"text", text}});
+    json["assumptions"].push_back("The estimate is unsure. " + text);
+  }
+  for (const Gpu& gpu : known_gpus()) {
+    json["gpus"].push_back(
+        {{"name", gpu.name},
+         {"verdict", answer.verdict_on(gpu)},
+         {"fills_in_step", fills_in_step(answer, card_for(gpu, answer.context))}});
+  }
+  if (const auto& target = answer.target) {
+    json["gpu"] = {{"name", target->gpu.name.empty() ? Json() : Json(target->gpu.name)},
+                   {"card", target->card},
+                   {"fits", answer.fits_target()},
+                   {"fills_in_step", fills_in_step(answer, target->card)}};
+  }
+  if (const auto& search = answer.search) {
+    json["search"] = {{"low", search->range.low},
+                      {"high", search->range.high},
+                      {"largest", or_null(search->largest)}};
+  }
+  return json.dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) + "\n";
+}
+
+}  // namespace whyoom::report::fit

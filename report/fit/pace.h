@@ -1,0 +1,65 @@
+// Follows a running job through its recordings' headers, and says when enough of it has been seen.
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <vector>
+
+#include "journal/format.h"
+
+namespace whyoom::report::fit {
+
+// How far to run. With nothing set: until memory repeats.
+struct Horizon {
+  bool to_end = false;
+  uint32_t step = 0;         // to be reached, so one more than are finished
+  uint64_t allocations = 0;  // for a job without steps
+  size_t recordings = 0;     // as a job may run several programs in turn
+
+  bool is_open() const { return !to_end && step == 0 && allocations == 0; }
+};
+
+enum class Stop : uint8_t {
+  kEnded,
+  kAsked,  // at the horizon
+  kRepeats,
+  kUnsettled,  // it grows or varies, and we have waited long enough
+  kNoSteps,
+};
+
+// Whether its batches have differed in size.
+bool inputs_vary(const journal::Course& course);
+
+class Pace {
+ public:
+  explicit Pace(Horizon horizon) : horizon_(horizon) {}
+
+  // Takes every recording so far, in the same order each time.
+  std::optional<Stop> update(const std::vector<journal::Header>& headers);
+
+  // Where another run has to get, to have done as much as this one.
+  const Horizon& reached() const { return reached_; }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  // A process, when its memory last rose.
+  struct Mark {
+    uint64_t bytes = 0;
+    bool trains = false;
+    uint32_t round = 0;
+    uint64_t allocations = 0;
+    Clock::time_point time;
+    Clock::time_point began = Clock::now();  // its second step, or else its first allocation
+    bool has_stepped = false;
+  };
+
+  static void follow(const journal::Header& header, Mark& mark);
+  static std::optional<Stop> judge(const journal::Header& header, const Mark& mark);
+
+  Horizon horizon_;
+  Horizon reached_;
+  std::vector<Mark> marks_;
+};
+
+}  // namespace whyoom::report::fit

@@ -1,0 +1,131 @@
+#include "report/fit/smallest_card.h"
+
+#include <cmath>
+#include <set>
+
+#include "report/error.h"
+#include "report/fit/gpus.h"
+#include "report/formats/phrases.h"
+
+namespace whyoom::report::fit {
+namespace {
+
+constexpr double kNear = 1.07;  // bounds this close are not worth a run in between
+
+int64_t rounded_up(double bytes, int64_t unit) {
+  return static_cast<int64_t>(std::ceil(bytes / static_cast<double>(unit))) * unit;
+}
+
+int64_t scaled(int64_t bytes, double factor) {
+  return rounded_up(static_cast<double>(bytes) * factor, 2 * kMiB);  // PyTorch's smallest block
+}
+
+int64_t between(int64_t low, int64_t high) {
+  return scaled(low, std::sqrt(static_cast<double>(high) / static_cast<double>(low)));
+}
+
+int64_t just_below(int64_t card) {
+  return std::min(card - kMiB,
+                  rounded_up(static_cast<double>(card) * (100 - kPrecisionPercent) / 100, kMiB));
+}
+
+// No smaller card can do. Libraries fall back to methods without a workspace.
+int64_t least_possible(const Moment& peak) {
+  int64_t bytes = 0;
+  for (const Allocation& group : peak.allocations) {
+    if (group.role != "workspace") bytes += group.bytes;
+  }
+  return bytes;
+}
+
+// TensorFlow leaves a fixed part of the card alone, and JAX a share of it. Gives the card on which
+// such a pool could hold `bytes`, judging by its limit on this trial's.
+std::optional<int64_t> card_for_pool(const Trial& trial, int64_t bytes) {
+  for (const Process& process : trial.processes) {
+    for (const Moment& moment : process.last) {
+      for (const Pool& pool : moment.pools) {
+        if (!moment.gpu || !pool.limit || *pool.limit <= 0 || *pool.limit >= trial.card) continue;
+        if (pool.framework == "TensorFlow") return scaled(bytes + trial.card - *pool.limit, 1);
+        return scaled(bytes, static_cast<double>(trial.card) / static_cast<double>(*pool.limit));
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+// What the job's pools and blocks took of the fullest card, without its context.
+int64_t reserved_bytes(const Trial& trial) {
+  std::map<Text, int64_t> by_card;
+  for (const Process& process : trial.processes) {
+    const auto taken = [](const Moment& at) {
+      return at.live_bytes() + at.ledger.pool_unused.value_or(0);
+    };
+    for (size_t i = 0; i < process.peaks.size(); ++i) {
+      if (process.peaks[i].gpu)
+        by_card[process.peaks[i].uuid] += std::max(taken(process.peaks[i]), taken(process.last[i]));
+    }
+  }
+  int64_t most = 0;
+  for (const auto& [card, bytes] : by_card) most = std::max(most, bytes);
+  return most;
+}
+
+}  // namespace
+
+// Fragmentation depends on the card, so a job may fail on one and run on a smaller one. Hence the
+// search ends only with a failure just below the answer, whatever has failed before.
+Trial smallest_card(Runner& runner, const std::vector<std::string>& command,
+                    const Trial& reference) {
+  const int64_t live = reference.peak()->live_bytes();
+  const int64_t floor = std::max(least_possible(*reference.peak()) + runner.context(), kMiB);
+  const int64_t likely = scaled(reserved_bytes(reference) + runner.context(), 1);
+  const bool has_limit = card_for_pool(reference, live).has_value();
+  const auto run_on = [&](int64_t card) {
+    return runner.run(command, card, reference.reached, size_text(card) + " card");
+  };
+  const auto has_passed = [](const Trial& trial) {
+    return trial.has_run() && trial.peak() != nullptr;
+  };
+
+  // Upwards from the peak, to the first card on which it runs.
+  Trial best = reference;
+  std::set<int64_t> failed;
+  double stride = 1.03;
+  int64_t card = scaled(live + runner.context(), 1.025);
+  if (!has_limit) card = std::min(card, likely);
+  while (card <= just_below(best.card)) {
+    Trial trial = run_on(card);
+    if (has_passed(trial)) {
+      best = std::move(trial);
+      break;
+    }
+    if (card > 2 * likely + 2048 * kMiB) require_sound(trial);
+    failed.insert(card);
+    if (const int64_t wanted = card_for_pool(trial, scaled(live, 1.01)).value_or(0);
+        wanted > card) {
+      card = wanted;
+    } else if (!has_limit && card < likely) {
+      card = likely <= scaled(card, kNear) ? likely : between(card, likely);
+    } else {
+      card = scaled(card, stride);
+      stride *= stride;
+    }
+  }
+  if (best.card == kUnlimited) throw UserError("the job ran on an unlimited card, but on no other");
+
+  // Then downwards.
+  while (true) {
+    const int64_t below = just_below(best.card);
+    if (below < floor || failed.contains(below)) return best;
+    const auto above = failed.lower_bound(best.card);
+    const int64_t low = above == failed.begin() ? floor : std::max(*std::prev(above), floor);
+    card = best.card <= scaled(low, kNear) ? below : std::min(between(low, best.card), below);
+    if (Trial trial = run_on(card); has_passed(trial)) {
+      best = std::move(trial);
+    } else {
+      failed.insert(card);
+    }
+  }
+}
+
+}  // namespace whyoom::report::fit

@@ -1,0 +1,16 @@
+// Finds the smallest card on which a job runs, by running it. Its peak is only a lower bound, as a
+// pool wastes some memory, and what an unconstrained pool reserves is more than it has to.
+#pragma once
+
+#include "report/fit/trial.h"
+
+namespace whyoom::report::fit {
+
+// The job runs on the card that is found, and fails on one that is this much smaller.
+constexpr int kPrecisionPercent = 3;
+
+// `reference` has run, and says how far the others have to. Throws UserError or Interrupted.
+Trial smallest_card(Runner& runner, const std::vector<std::string>& command,
+                    const Trial& reference);
+
+}  // namespace whyoom::report::fit

@@ -1,0 +1,183 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <cmath>
+
+#include "report/fit/answer.h"
+#include "report/fit/smallest_card.h"
+#include "report/formats/phrases.h"
+#include "report/ranking.h"
+#include "report/terminal.h"
+#include "report/user_line.h"
+
+namespace whyoom::report::fit {
+namespace {
+
+// Rounded up, so that the figure can be passed to --simulate.
+std::string at_least(int64_t bytes) {
+  const double unit = bytes > 1023 * kMiB ? 0x1p30 : 0x1p20;
+  const double size = static_cast<double>(bytes) / unit;
+  const double last_digit = size >= 100 ? 1 : size >= 10 ? 0.1 : 0.01;
+  return size_text(std::llround(std::ceil(size / last_digit - 1e-9) * last_digit * unit));
+}
+
+std::string name_of(const Gpu& gpu) {
+  return gpu.name.empty() ? "a card of " + size_text(gpu.bytes) : "the " + gpu.name;
+}
+
+std::string headline(const Answer& answer) {
+  const std::string needs =
+      fmt::format("needs {} {}", at_least(answer.needs),
+                  answer.gpu_count > 1 ? fmt::format("on the fullest of {} GPUs", answer.gpu_count)
+                                       : "of GPU memory");
+  if (!answer.target) return "the job " + needs;
+  const std::string gpu = name_of(answer.target->gpu);
+  if (const auto& search = answer.search) {
+    return search->largest
+               ? fmt::format("the largest value that fits {} is {}", gpu, *search->largest)
+               : fmt::format("no value fits {}; {} {}", gpu, search->range.low, needs);
+  }
+  if (answer.target->has_run && !answer.fits_target()) return "the job will outgrow " + gpu;
+  return fmt::format("the job {} {}: it {}", answer.fits_target() ? "fits" : "does not fit", gpu,
+                     needs);
+}
+
+std::string target_lines(const Answer& answer) {
+  if (!answer.target) return {};
+  const Target& target = *answer.target;
+  std::string text =
+      fmt::format("It {} a simulated card of {}.", target.has_run ? "ran on" : "does not run on",
+                  size_text(target.card));
+  if (answer.search && answer.search->largest) {
+    const int64_t value = *answer.search->largest;
+    text = fmt::format("{} ran on a simulated card of {}, and {}.", value, size_text(target.card),
+                       value < answer.search->range.high ? fmt::format("{} did not", value + 1)
+                                                         : "the range ends there");
+  }
+  if (target.has_run && target.gpu.bytes < answer.recommended) {
+    text += target.gpu.name.empty() && answer.context == 0
+                ? " That leaves no margin, and a real card also holds CUDA's context: give --gpu a "
+                  "name to count it."
+                : " That leaves less than the margin.";
+  }
+  return paragraph(answer.search ? "SEARCH" : "GPU", text);
+}
+
+std::string size_lines(const Answer& answer) {
+  const std::string context =
+      answer.context == 0 ? size_text(kRealContext) + " for CUDA's context, then " : "";
+  return paragraph("NEEDS", fmt::format("{}: the smallest simulated card that it runs on, to {}%.",
+                                        at_least(answer.needs), kPrecisionPercent)) +
+         paragraph("RECOMMEND", fmt::format("{}: that adds {}a margin of {}%.",
+                                            at_least(answer.recommended), context, kMarginPercent));
+}
+
+std::string gpu_lines(const Answer& answer) {
+  constexpr std::pair<std::string_view, std::string_view> kLines[] = {
+      {"fits", "FITS"}, {"tight", "TIGHT"}, {"too-small", "TOO SMALL"}};
+  std::string out;
+  for (const auto& [verdict, label] : kLines) {
+    std::vector<std::string_view> names;
+    for (const Gpu& gpu : known_gpus()) {
+      if (answer.verdict_on(gpu) == verdict) names.push_back(gpu.name);
+    }
+    const bool is_for_now = verdict == "fits" && answer.outgrows(answer.recommended);
+    if (names.size() == known_gpus().size()) {
+      out += paragraph(label,
+                       fmt::format("{}very GPU that whyoom knows, from the {} to the {}.",
+                                   is_for_now ? "At first, e" : "E", names.front(), names.back()));
+    } else if (!names.empty()) {
+      out += paragraph(label,
+                       fmt::format("{}{}", is_for_now ? "At first: " : "", fmt::join(names, ", ")));
+    }
+  }
+  return out;
+}
+
+std::string growth_lines(const Answer& answer) {
+  constexpr size_t kExamples = 3;
+  if (!answer.growth) return {};
+  std::vector<Gpu> gpus;
+  if (answer.target) gpus.push_back(answer.target->gpu);
+  for (const Gpu& gpu : known_gpus()) {
+    if (!answer.target && gpus.size() < kExamples && answer.verdict_on(gpu) == "fits" &&
+        (gpus.empty() || gpu.bytes >= 2 * gpus.back().bytes))
+      gpus.push_back(gpu);
+  }
+  std::vector<std::string> parts;
+  parts.reserve(gpus.size());
+  for (const Gpu& gpu : gpus) {
+    parts.push_back(fmt::format("{} in about step {}", name_of(gpu),
+                                answer.growth->fills_in_step(card_for(gpu, answer.context))));
+  }
+  return paragraph(
+      "GROWS", fmt::format("Its memory grows by {} a step, so these figures hold for {} steps.{}",
+                           size_text(answer.growth->per_step), answer.steps,
+                           parts.empty() ? ""
+                                         : fmt::format(" If that goes on, it fills {}.",
+                                                       fmt::join(parts, ", "))));
+}
+
+std::string peak_lines(const Answer& answer) {
+  constexpr size_t kRows = 5;
+  const Moment& peak = answer.peak;
+  const std::vector<Allocation> held = with_buffers_opened(peak.allocations);
+  const auto share = [&](int64_t bytes) {
+    return fmt::format("{}%", (100 * bytes + peak.live_bytes() / 2) / peak.live_bytes());
+  };
+  std::map<std::string_view, int64_t> sums;
+  for (const Allocation& group : held) sums[group.role] += group.bytes;
+  std::vector<std::pair<std::string_view, int64_t>> roles(sums.begin(), sums.end());
+  std::ranges::sort(roles, std::greater(), [](const auto& role) { return role.second; });
+  std::vector<std::string> parts{
+      fmt::format("{}{}{}:", size_text(peak.live_bytes()), when_text(peak),
+                  answer.rank ? fmt::format(" of rank {}", *answer.rank) : "")};
+  for (const auto& [role, bytes] : roles) {
+    if (bytes * 200 >= peak.live_bytes())
+      parts.push_back(fmt::format("{}{} {}", parts.size() > 1 ? "+ " : "", role, size_text(bytes)));
+  }
+
+  const bool with_model = has_several_models(peak);
+  const std::vector<Row> rows =
+      peak.layers.empty() ? rank_by_line(held) : rank_by_layer(held, kRows);
+  std::vector<std::vector<std::string>> cells{{"HELD BY", "peak", "layer", "role", "made at"}};
+  int64_t rest = 0;
+  for (const Row& row : rows) {
+    if (cells.size() > kRows) {
+      rest += row.bytes;
+      continue;
+    }
+    cells.push_back({"  " + size_text(row.bytes), share(row.bytes),
+                     row.layer ? layer_text(row.model, *row.layer, with_model) : "(no layer)",
+                     std::string(row.role), place_of(user_frame(*row.largest->origin.stack))});
+  }
+  if (rest > 0)
+    cells.push_back({size_text(rest), share(rest), fmt::format("{} more", rows.size() - kRows)});
+  return paragraph("PEAK", parts, " ") + table(std::move(cells));
+}
+
+std::string course_line(const Answer& answer) {
+  // In the order of Stop.
+  constexpr std::string_view kWhy[] = {"to its end", "as asked", "until its memory repeated",
+                                       "in which its memory did not repeat",
+                                       "until its memory had long stopped rising"};
+  return paragraph("RAN",
+                   fmt::format("{} {}, {}.", answer.steps, answer.steps == 1 ? "step" : "steps",
+                               kWhy[static_cast<size_t>(answer.stop)]));
+}
+
+}  // namespace
+
+std::string answer_text(const Answer& answer) {
+  std::string out = fmt::format("whyoom: {} (simulated{})\n\n", headline(answer),
+                                answer.doubts.empty() ? "" : ", unsure");
+  out += target_lines(answer) + size_lines(answer) + growth_lines(answer);
+  for (const Doubt& doubt : answer.doubts)
+    out += paragraph(&doubt == answer.doubts.data() ? "UNSURE" : "", doubt.text);
+  out += gpu_lines(answer) + "\n" + peak_lines(answer) + "\n" + course_line(answer);
+  for (const std::string& text : answer.assumptions)
+    out += paragraph(&text == answer.assumptions.data() ? "ASSUMED" : "", text);
+  return out;
+}
+
+}  // namespace whyoom::report::fit

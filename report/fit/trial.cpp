@@ -1,0 +1,266 @@
+#include "report/fit/trial.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/wait.h>
+
+#include <charconv>
+#include <cstring>
+#include <deque>
+#include <fstream>
+#include <sstream>
+
+#include "report/commands/job.h"
+#include "report/commands/job_environment.h"
+#include "report/error.h"
+#include "report/fit/descendants.h"
+#include "report/formats/phrases.h"
+#include "report/log.h"
+#include "report/recording.h"
+#include "report/replay.h"
+#include "report/sizes.h"
+#include "report/terminal.h"
+
+namespace whyoom::report::fit {
+namespace {
+
+namespace fs = std::filesystem;
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+
+// By the options of torchrun, Accelerate, DeepSpeed and MPI.
+int devices_asked_for(const std::vector<std::string>& command) {
+  constexpr int kMost = 16;
+  constexpr std::string_view kOptions[] = {
+      "--nproc-per-node", "--nproc_per_node", "--nproc", "--num_processes",
+      "--num-processes",  "--num_gpus",       "-np"};
+  std::string line = fmt::format("{}", fmt::join(command, " "));
+  std::ranges::replace(line, '=', ' ');
+  std::istringstream words(line);
+  for (std::string word; words >> word;) {
+    int count = 0;
+    if (std::ranges::count(kOptions, word) != 0 && words >> count && count > 0)
+      return std::min(count, kMost);
+  }
+  return 0;
+}
+
+int64_t number_in(const char* variable) {
+  const char* text = std::getenv(variable);
+  return text != nullptr ? std::strtoll(text, nullptr, 10) : 0;
+}
+
+std::string end_of(const fs::path& path, std::streamoff most) {
+  std::ifstream file(path, std::ios::binary | std::ios::ate);
+  file.seekg(std::max<std::streamoff>(file.tellg() - most, 0));
+  std::ostringstream text;
+  text << file.rdbuf();
+  return text.str();
+}
+
+// Before the kernel chooses what to kill, which may be the user's editor.
+void require_host_memory() {
+  constexpr int64_t kFewestKib = 200 << 10;
+  std::ifstream lines("/proc/meminfo");
+  int64_t kib = 0;
+  for (std::string name; lines >> name;) {
+    int64_t value = 0;
+    if ((name == "MemAvailable:" || name == "SwapFree:") && lines >> value) kib += value;
+  }
+  if (kib == 0 || kib > kFewestKib) return;
+  throw UserError(
+      "the job was stopped, as this machine's own memory ran out. Simulated GPU memory costs none: "
+      "build the model there, as under `with torch.device(\"cuda\")`");
+}
+
+// The recordings that have appeared in a folder.
+class Roll {
+ public:
+  explicit Roll(fs::path folder) : folder_(std::move(folder)) {}
+
+  const std::vector<journal::Header>& headers() {
+    std::error_code ignored;
+    for (const fs::directory_entry& entry : fs::directory_iterator(folder_, ignored)) {
+      const fs::path& path = entry.path();
+      if (path.extension() == journal::kExtension &&
+          std::ranges::count(files_, path, &Recording::path) == 0)
+        files_.emplace_back(path, Recording::Access::kRead);
+    }
+    headers_.resize(files_.size());
+    std::ranges::transform(files_, headers_.begin(), &Recording::header);
+    return headers_;
+  }
+
+  void read_into(Trial& trial) {
+    headers();
+    Symbolizer symbols;
+    for (size_t i = 0; i < files_.size(); ++i) {
+      if (headers_[i].allocations == 0 && headers_[i].oom_count == 0) continue;
+      const auto reader = std::make_shared<const journal::Reader>(files_[i].read());
+      trial.recordings.push_back(reader);
+      trial.processes.push_back(replay(*reader, "", symbols, Detail::kOutline));
+    }
+  }
+
+ private:
+  fs::path folder_;
+  std::deque<Recording> files_;
+  std::vector<journal::Header> headers_;
+};
+
+// A job that catches an OOM and skips the batch does not fit either.
+std::optional<uint32_t> first_oom(const std::vector<journal::Header>& headers, bool has_failed) {
+  std::optional<uint32_t> step;
+  for (const journal::Header& header : headers) {
+    for (const journal::Oom& oom : header.ooms) {
+      if (oom.clock == 0 || oom.moment.device == journal::kHostDevice) continue;
+      if (oom.reached_user != 0 || (has_failed && !header.recovered(oom)))
+        step = std::min(step.value_or(UINT32_MAX), oom.moment.step);
+    }
+  }
+  return step;
+}
+
+void follow(pid_t job, Roll& roll, Horizon horizon, Trial& trial) {
+  constexpr timespec kPause{0, 4'000'000};
+  constexpr int kPausesPerCheck = 25;
+  constexpr auto kTimeToWithdrawOom = 1s;
+  Pace pace(horizon);
+  auto without_oom = Clock::now();
+  auto next_word = Clock::now() + 60s;
+  for (int pause = 0; waitpid(job, &trial.status, WNOHANG) == 0; ++pause) {
+    const std::vector<journal::Header>& headers = roll.headers();
+    const std::optional<Stop> stop = pace.update(headers);
+    if (!first_oom(headers, false)) without_oom = Clock::now();
+    if (stop || Clock::now() - without_oom > kTimeToWithdrawOom) {
+      kill(job, SIGSTOP);  // at once: finding all its processes takes a while
+      trial.stop = stop.value_or(Stop::kAsked);
+      trial.reached = pace.reached();
+      return;
+    }
+    if (pause % kPausesPerCheck == 0) require_host_memory();
+    if (Clock::now() > next_word) {
+      next_word += 60s;
+      log_info(headers.empty() ? "the job has not used the GPU yet (--verbose shows its output)"
+                               : fmt::format("the job is in step {}", headers.back().step));
+    }
+    if (const int signal = sigtimedwait(&await_signals(), nullptr, &kPause);
+        signal > 0 && signal != SIGCHLD)
+      throw Interrupted{signal};
+  }
+  trial.reached = horizon.step != 0 && trial.status != 0 ? horizon : Horizon{true};
+}
+
+std::string outcome_text(const Trial& trial) {
+  if (trial.oom_in_step) return "out of memory";
+  if (trial.status != 0) return "failed";
+  const Moment* peak = trial.peak();
+  return peak != nullptr ? "runs, with a peak of " + size_text(peak->live_bytes()) : "runs";
+}
+
+}  // namespace
+
+std::optional<std::pair<size_t, size_t>> Trial::fullest() const {
+  std::optional<std::pair<size_t, size_t>> found;
+  int64_t most = 0;
+  for (size_t i = 0; i < processes.size(); ++i) {
+    for (size_t j = 0; j < processes[i].peaks.size(); ++j) {
+      const Moment& moment = processes[i].peaks[j];
+      if (!moment.gpu || moment.live_bytes() <= most) continue;
+      most = moment.live_bytes();
+      found = {i, j};
+    }
+  }
+  return found;
+}
+
+const Moment* Trial::peak() const {
+  const auto place = fullest();
+  return place ? &processes[place->first].peaks[place->second] : nullptr;
+}
+
+Runner::Runner(const Options& options)
+    : allowed_(options.allowed.with_variables()),
+      verbose_(options.verbose),
+      context_(options.context ? static_cast<int64_t>(parse_size(*options.context))
+                               : number_in("WHYOOM_SIM_CONTEXT_BYTES")),
+      devices_(options.devices.value_or(devices_asked_for(options.command))) {
+  RunOptions run{std::to_string(kUnlimited), std::nullopt, allowed_, {}};
+  if (devices_ > 0) run.devices = devices_;
+  prepare_job_environment(run);
+  setenv("WHYOOM_SIM_CONTEXT_BYTES", std::to_string(context_).c_str(), 1);
+  setenv("WHYOOM_KEEP", "1", 1);
+  for (const char* name : {"WHYOOM_ROLL", "WHYOOM_LOCAL_DIR"}) unsetenv(name);
+  await_signals();
+}
+
+Trial Runner::run(const std::vector<std::string>& command, int64_t card, Horizon horizon,
+                  const std::string& label) {
+  // Both are new each time, or a run would resume from the last one's checkpoint.
+  const Throwaway own;
+  const fs::path& folder = own.path();
+  std::optional<Sandbox> sandbox;
+  if (!allowed_.are_all()) sandbox.emplace(allowed_, std::vector{Opening{folder, folder}}, command);
+  const auto prepare = [&] {
+    setenv("WHYOOM_DIR", folder.c_str(), 1);
+    setenv("WHYOOM_SIM_STATE", (folder / "cards").c_str(), 1);
+    setenv("WHYOOM_SIM_NOTES", (folder / "notes").c_str(), 1);
+    setenv("WHYOOM_SIM_BYTES", std::to_string(card).c_str(), 1);
+    if (card == kUnlimited) {  // their pools keep a 32nd of their size in host memory
+      setenv("TF_FORCE_GPU_ALLOW_GROWTH", "true", 1);
+      setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false", 1);
+    }
+    // Every run has to read the same.
+    if (lseek(STDIN_FILENO, 0, SEEK_SET) != 0)
+      dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+    if (!verbose_) {
+      dup2(open((folder / "output").c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600),
+           STDERR_FILENO);
+    }
+    dup2(STDERR_FILENO, STDOUT_FILENO);
+  };
+
+  Trial trial;
+  trial.card = card;
+  Roll roll(folder);
+  {
+    const Descendants descendants;
+    follow(start_job(command, sandbox ? &*sandbox : nullptr, prepare), roll, horizon, trial);
+  }
+  trial.oom_in_step = first_oom(roll.headers(), trial.status != 0);
+  // It got further than it had to before we could stop it.
+  if (horizon.allocations == 0 && horizon.step != 0 && trial.oom_in_step >= horizon.step) {
+    trial.oom_in_step.reset();
+    trial.status = 0;
+    trial.stop = Stop::kAsked;
+    trial.reached = horizon;
+  }
+  roll.read_into(trial);
+  trial.notes = end_of(folder / "notes", 16 << 20);
+  trial.last_output = end_of(folder / "output", 8 << 10);
+  log_info(fmt::format("run {}: {}: {}", ++runs_, label, outcome_text(trial)));
+  return trial;
+}
+
+void require_sound(const Trial& trial) {
+  if (trial.oom_in_step || (trial.status == 0 && trial.peak() != nullptr)) return;
+  constexpr size_t kLines = 30;
+  std::vector<std::string> lines;
+  std::istringstream output(trial.last_output);
+  for (std::string line; std::getline(output, line);) lines.push_back(printable(line));
+  for (size_t i = lines.size() - std::min(lines.size(), kLines); i < lines.size(); ++i)
+    fmt::print(stderr, "  | {}\n", lines[i]);
+  if (trial.status == 0) throw UserError("the job ended without using the GPU");
+  uint32_t step = 0;
+  for (const Process& process : trial.processes) step = std::max(step, process.step);
+  throw UserError(fmt::format(
+      "the job {}, and not for lack of GPU memory.{}",
+      WIFEXITED(trial.status) ? fmt::format("exited with code {}", WEXITSTATUS(trial.status))
+                              : fmt::format("died of signal {}", WTERMSIG(trial.status)),
+      step > 2 ? fmt::format(" The simulator's values are meaningless. If it tripped over one, "
+                             "--steps {} sizes what came before.",
+                             step - 2)
+               : ""));
+}
+
+}  // namespace whyoom::report::fit

@@ -1,0 +1,95 @@
+"""Well-known models, built from their configurations: fit_models.py NAME. Each takes 30 steps."""
+
+import resource
+import sys
+
+STEPS = 30
+LAPTOP_KIB = 4 << 20
+
+
+def train(model, optimizer, loss_of):
+    for _ in range(STEPS):
+        loss_of(model).backward()
+        optimizer.step()
+        optimizer.zero_grad()
+        assert resource.getrusage(resource.RUSAGE_SELF).ru_maxrss < LAPTOP_KIB
+
+
+def train_on_tokens(model, *shape):
+    import torch
+
+    def loss_of(model):
+        tokens = torch.randint(1000, shape).cuda()
+        return model(input_ids=tokens, labels=tokens).loss
+
+    weights = [weight for weight in model.parameters() if weight.requires_grad]
+    train(model, torch.optim.AdamW(weights), loss_of)
+
+
+def resnet():
+    import torch
+    import torchvision
+
+    def loss_of(model):
+        images = torch.empty(32, 3, 224, 224).cuda()
+        return torch.nn.functional.cross_entropy(model(images), torch.zeros(32).long().cuda())
+
+    with torch.device("cuda"):
+        model = torchvision.models.resnet50()
+    train(model, torch.optim.SGD(model.parameters(), 0.1, momentum=0.9), loss_of)
+
+
+def gpt2():
+    import torch
+    from transformers import GPT2Config, GPT2LMHeadModel
+
+    with torch.device("cuda"):
+        model = GPT2LMHeadModel(GPT2Config())
+    train_on_tokens(model, 4, 512)
+
+
+def llama(**sizes):
+    import torch
+    from transformers import AutoModelForCausalLM, LlamaConfig
+
+    with torch.device("cuda"):
+        return AutoModelForCausalLM.from_config(LlamaConfig(**sizes), dtype=torch.bfloat16)
+
+
+def lora():
+    from peft import LoraConfig, get_peft_model
+
+    base = llama(hidden_size=2048, intermediate_size=5632, num_hidden_layers=8)
+    train_on_tokens(get_peft_model(base, LoraConfig(target_modules=["q_proj", "v_proj"])), 2, 1024)
+
+
+def llama_7b():
+    train_on_tokens(llama(), 1, 2048)
+
+
+def keras_cnn():
+    import keras
+    import numpy as np
+
+    layers = [keras.layers.Conv2D(64, 3, padding="same", activation="relu") for _ in range(4)]
+    head = [keras.layers.GlobalAveragePooling2D(), keras.layers.Dense(10)]
+    model = keras.Sequential([keras.Input((128, 128, 3)), *layers, *head])
+    model.compile("adam", "mse", jit_compile=False)
+    images, labels = np.zeros((32, 128, 128, 3), "float32"), np.zeros((32, 10), "float32")
+    model.fit(images, labels, epochs=STEPS, verbose=0)
+
+
+def jax_mlp():
+    import jax
+    import jax.numpy as jnp
+
+    @jax.jit
+    def step(weights, batch):
+        return weights - jax.grad(lambda w: jnp.tanh(batch * w).sum())(weights)
+
+    weights = jnp.zeros((8192, 8192))
+    for _ in range(STEPS):
+        weights = step(weights, jnp.ones((8192, 8192)))
+
+
+globals()[sys.argv[1]]()
