@@ -117,7 +117,7 @@ def test_a_context_is_counted_if_asked(tmp_path):
 )
 def test_the_exit_status_says_whether_it_fits(tmp_path, gpu, size, code):
     answer = answer_of(tmp_path, "--gpu", gpu, "--", *BLOCK, str(size), code=code)
-    assert answer["gpu"]["fits"] == (code == 0) and 0 <= answer["needs"] / MIB - size < 2
+    assert answer["gpu"]["fits"] == (code == 0) and size <= answer["needs"] / MIB < size / 0.97
 
 
 @pytest.mark.parametrize(
@@ -134,7 +134,7 @@ def test_the_searched_batch_fits_and_the_next_does_not(tmp_path):
     command = ["sh", "-c", 'exec "$0" "$1" plain $(($2 * 512)) $3', *SMALL]
     result = fit(tmp_path, "--gpu", "1GiB", "--search", "1..512", "--", *command, "{}")
     batch = int(re.match(r"whyoom: the largest value that fits .* is (\d+)", result.stdout)[1])
-    assert 2 <= len(re.findall(r"run \d+: {} = \d+: ", result.stderr)) <= 7
+    assert 2 <= len(re.findall(r"run \d+: {} = \d+", result.stderr)) <= 8
     assert runs_on(tmp_path, GIB, [*command, str(batch), "30"])
     assert not runs_on(tmp_path, GIB, [*command, str(batch + 1), "30"])
 
@@ -143,7 +143,14 @@ def test_a_growing_job_gets_the_step_that_fills_the_card(tmp_path):
     answer = answer_of(tmp_path, "--gpu", "4GiB", "--", *SMALL, "leak", code=1)
     failure = run(tmp_path / "plain", [*SMALL, "leak"], size="4GiB").oom
     assert answer["growth"] == 20 * MIB
-    assert answer["gpu"]["fills_in_step"] == pytest.approx(failure["step"], rel=0.03)
+    assert answer["gpu"]["fills_in_step"] == failure["step"]
+
+
+@pytest.mark.long
+def test_the_step_that_fills_a_larger_card_is_foreseen(tmp_path):
+    (t4,) = (gpu for gpu in answer_of(tmp_path, *SMALL, "leak")["gpus"] if gpu["name"] == "T4")
+    failure = run(tmp_path / "plain", [*SMALL, "leak"], size=f"{int(15360 * 0.97) - 512}MiB").oom
+    assert t4["fills_in_step"] == pytest.approx(failure["step"], rel=0.1)
 
 
 @pytest.mark.long

@@ -109,7 +109,6 @@ Answer answer_from(const Trial& reference, const Trial& smallest, const Runner& 
   answer.gpu_count = cards.size();
   answer.stop = reference.stop;
   answer.is_open_ended = reference.stop != Stop::kEnded && reference.stop != Stop::kAsked;
-  answer.runs = runner.runs();
   answer.growth = growth_in(reference, answer.needs);
   answer.doubts = doubts_about(reference, answer.peak);
   add_doubts_of_course(reference, answer);

@@ -12,6 +12,7 @@ struct Target {
   Gpu gpu;
   int64_t card = 0;  // the simulated one that stands for it
   bool has_run = false;
+  std::optional<uint32_t> filled_in_step{};  // if a run got that far
 };
 
 struct Searched {
@@ -38,7 +39,9 @@ struct Answer {
 
   // Whether growth would fill such a simulated card within any likely length of a job.
   bool outgrows(int64_t card) const;
-  bool fits_target() const { return !target || (target->has_run && !outgrows(target->card)); }
+  bool fits_target() const {
+    return !target || (target->has_run && !target->filled_in_step && !outgrows(target->card));
+  }
 
   // `fits`, `tight` (without the margin) or `too-small`.
   std::string_view verdict_on(const Gpu& gpu) const;

@@ -44,6 +44,20 @@ Trial run_unlimited(Runner& runner, const std::vector<std::string>& command, Hor
   return trial;
 }
 
+// If the target is not far from full, a run tells more than a rate does. The job may even end
+// first.
+void follow_growth(Runner& runner, const std::vector<std::string>& command, Answer& answer) {
+  constexpr int64_t kMostTimesLonger = 10;
+  if (!answer.growth || !answer.is_open_ended || !answer.target || !answer.target->has_run) return;
+  Target& target = *answer.target;
+  const int64_t expected = answer.growth->fills_in_step(target.card);
+  if (expected > kMostTimesLonger * answer.steps) return;
+  const Trial trial = runner.run(command, target.card, {false, static_cast<uint32_t>(2 * expected)},
+                                 size_text(target.card) + " card, until it is full");
+  target.filled_in_step = trial.oom_in_step;
+  if (trial.has_run() && trial.stop == Stop::kEnded) answer.is_open_ended = false;
+}
+
 Answer find_answer(const Options& options) {
   const std::optional<Gpu> gpu = options.gpu ? std::optional(find_gpu(*options.gpu)) : std::nullopt;
   std::optional<Searched> search;
@@ -67,6 +81,7 @@ Answer find_answer(const Options& options) {
   } else if (target) {
     Trial trial = runner.run(command, target->card, horizon, size_text(target->card) + " card");
     if (trial.has_run() && trial.peak() != nullptr) reference = std::move(trial);
+    if (!reference && trial.oom_in_step > 0U) target->filled_in_step = trial.oom_in_step;
   }
   if (target) target->has_run = reference.has_value();
   if (!reference) reference = run_unlimited(runner, command, horizon);
@@ -75,6 +90,8 @@ Answer find_answer(const Options& options) {
   Answer answer = answer_from(*reference, smallest, runner);
   answer.target = target;
   answer.search = search;
+  follow_growth(runner, command, answer);
+  answer.runs = runner.runs();
   return answer;
 }
 

@@ -7,8 +7,9 @@ namespace whyoom::report::fit {
 
 struct Growth {
   int64_t per_step;
-  uint32_t step;  // the last that was finished
-  int64_t needs;  // up to there
+  int64_t taken_per_step;  // of the card: what is kept can also pin the pool's blocks
+  uint32_t step;           // the last that was finished
+  int64_t needs;           // up to there
 
   // If it goes on like this.
   int64_t fills_in_step(int64_t card) const;

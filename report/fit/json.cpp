@@ -46,7 +46,8 @@ std::string answer_json(const Answer& answer) {
     json["gpu"] = {{"name", target->gpu.name.empty() ? Json() : Json(target->gpu.name)},
                    {"card", target->card},
                    {"fits", answer.fits_target()},
-                   {"fills_in_step", fills_in_step(answer, target->card)}};
+                   {"fills_in_step", target->filled_in_step ? Json(*target->filled_in_step)
+                                                            : fills_in_step(answer, target->card)}};
   }
   if (const auto& search = answer.search) {
     json["search"] = {{"low", search->range.low},

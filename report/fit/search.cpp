@@ -7,6 +7,7 @@
 #include <charconv>
 
 #include "report/error.h"
+#include "report/fit/smallest_card.h"
 
 namespace whyoom::report::fit {
 namespace {
@@ -20,45 +21,41 @@ std::optional<int64_t> whole_number(std::string_view text) {
                                                                   : std::nullopt;
 }
 
-// Memory is mostly linear in the value, so two runs that fit point near the answer. Where that
-// misleads, the steps away from the guess double.
+// Memory is mostly linear in the value, so two peaks point near the answer. Where that misleads,
+// the steps away from the guess double.
 class Guesser {
  public:
   explicit Guesser(Range range) : fails_(range.high + 1), end_(fails_) {}
 
-  void fitted(int64_t value, int64_t peak, int64_t room) {
-    const int64_t before = std::exchange(fits_, value);
-    const int64_t rise = peak - std::exchange(peak_, peak);
-    streak_ = std::max(streak_, 0) + 1;
-    line_.reset();
-    if (before < 0 || rise <= 0) return;
-    const double per_unit = static_cast<double>(rise) / static_cast<double>(value - before);
-    const double usable = 0.97 * static_cast<double>(room);  // a pool wastes a little
-    line_ = value + static_cast<int64_t>(std::min((usable - static_cast<double>(peak)) / per_unit,
-                                                  static_cast<double>(INT32_MAX)));
+  void set_room(int64_t bytes) { room_ = bytes; }
+  int64_t room() const { return room_; }
+  void measured(int64_t value, int64_t peak) { peaks_[value] = peak; }
+  void rule_out(int64_t value) { fails_ = value; }
+
+  void tried(int64_t value, bool has_fitted) {
+    (has_fitted ? fits_ : fails_) = value;
+    streak_ = has_fitted ? std::max(streak_, 0) + 1 : std::min(streak_, 0) - 1;
   }
 
-  void failed(int64_t value) {
-    fails_ = value;
-    streak_ = std::min(streak_, 0) - 1;
+  // A run that fails tells nothing of its peak, so a bold guess is first made on an unlimited card.
+  bool is_bold(int64_t value) const {
+    return peaks_.size() == 2 && fails_ == end_ && 2 * value > 3 * peaks_.rbegin()->first &&
+           line().value_or(0) < 2 * end_;
   }
 
   std::optional<int64_t> next() {
-    const int64_t gap = fails_ - fits_;
-    if (gap <= 1) return std::nullopt;
-    const bool has_failed = fails_ != end_;
-    int64_t value = fits_ + gap / 2;
-    if (++guesses_ > kMostGuesses || (has_failed && (!line_ || *line_ > fails_ + fails_ / 4))) {
-      return value;
-    }
-    if (!line_) {
-      value = std::max(8 * fits_, fits_ + 8);
-    } else if (streak_ < 0) {
-      value = std::max(value, fails_ - stride(fails_, -streak_));
-    } else if (*line_ >= fails_ && has_failed) {
-      value = fits_ + (gap + 1) / 2;
-    } else {
-      value = std::max(*line_, std::min(value, fits_ + stride(fits_, std::max(streak_ - 2, 1))));
+    if (fails_ - fits_ <= 1) return std::nullopt;
+    const int64_t middle = fits_ + (fails_ - fits_) / 2;
+    const std::optional<int64_t> full = line();
+    const bool is_belied = fails_ != end_ && full.value_or(INT64_MAX) > fails_ + fails_ / 8;
+    if (++guesses_ > kMostGuesses || is_belied) return middle;
+    int64_t value = std::max(8 * fits_, fits_ + 8);
+    if (full && streak_ < 0) {
+      value = std::max(middle, fails_ - stride(fails_, -streak_));
+    } else if (full && *full >= fails_ && fails_ != end_) {
+      value = middle;
+    } else if (full) {
+      value = std::max(*full, std::min(middle, fits_ + stride(fits_, std::max(streak_ - 3, 1))));
     }
     return std::clamp(value, fits_ + 1, fails_ - 1);
   }
@@ -70,12 +67,26 @@ class Guesser {
     return std::max<int64_t>(value / 50, 1) << (repeats - 1);
   }
 
+  // The value at which the card is full, by the two peaks that are nearest to that.
+  std::optional<int64_t> line() const {
+    if (peaks_.size() < 2) return std::nullopt;
+    const double usable = 0.97 * static_cast<double>(room_);  // a pool wastes a little
+    auto high = std::next(peaks_.begin());
+    while (std::next(high) != peaks_.end() && static_cast<double>(high->second) < usable) ++high;
+    const auto [value, peak] = *std::prev(high);
+    if (high->second <= peak) return std::nullopt;
+    const double per_unit =
+        static_cast<double>(high->second - peak) / static_cast<double>(high->first - value);
+    return value + static_cast<int64_t>(std::min((usable - static_cast<double>(peak)) / per_unit,
+                                                 static_cast<double>(INT32_MAX)));
+  }
+
   int64_t fits_ = -1;
   int64_t fails_;
   int64_t end_;
-  int64_t peak_ = 0;
-  std::optional<int64_t> line_;  // the value at which the card would be full
-  int streak_ = 0;               // of runs that fitted, or less than zero: that failed
+  int64_t room_ = 0;
+  std::map<int64_t, int64_t> peaks_;
+  int streak_ = 0;  // of runs that fitted, or less than zero: that failed
   int guesses_ = 0;
 };
 
@@ -107,16 +118,23 @@ std::optional<Found> largest_value(Runner& runner, const std::vector<std::string
   std::optional<Found> found;
   Guesser guesser(range);
   for (std::optional<int64_t> value = range.low; value; value = guesser.next()) {
-    Trial trial =
-        runner.run(with_value(command, *value), card, horizon, fmt::format("{{}} = {}", *value));
+    const bool is_bold = guesser.is_bold(*value);
+    Trial trial = runner.run(with_value(command, *value), is_bold ? kUnlimited : card, horizon,
+                             fmt::format("{{}} = {}{}", *value, is_bold ? ", unlimited card" : ""));
     require_sound(trial);
     if (!trial.has_run()) {
       if (!found) break;
-      guesser.failed(*value);
+      guesser.tried(*value, false);
       continue;
     }
     const Moment& peak = *trial.peak();
-    guesser.fitted(*value, peak.live_bytes(), peak.ledger.limit.value_or(card - runner.context()));
+    guesser.measured(*value, peak.live_bytes());
+    if (is_bold) {
+      if (least_possible(peak) > guesser.room()) guesser.rule_out(*value);
+      continue;
+    }
+    guesser.set_room(peak.ledger.limit.value_or(card - runner.context()));
+    guesser.tried(*value, true);
     found = {*value, std::move(trial)};
   }
   return found;

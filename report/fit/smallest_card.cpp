@@ -29,15 +29,6 @@ int64_t just_below(int64_t card) {
                   rounded_up(static_cast<double>(card) * (100 - kPrecisionPercent) / 100, kMiB));
 }
 
-// No smaller card can do. Libraries fall back to methods without a workspace.
-int64_t least_possible(const Moment& peak) {
-  int64_t bytes = 0;
-  for (const Allocation& group : peak.allocations) {
-    if (group.role != "workspace") bytes += group.bytes;
-  }
-  return bytes;
-}
-
 // TensorFlow leaves a fixed part of the card alone, and JAX a share of it. Gives the card on which
 // such a pool could hold `bytes`, judging by its limit on this trial's.
 std::optional<int64_t> card_for_pool(const Trial& trial, int64_t bytes) {
@@ -71,6 +62,14 @@ int64_t reserved_bytes(const Trial& trial) {
 }
 
 }  // namespace
+
+int64_t least_possible(const Moment& peak) {
+  int64_t bytes = 0;
+  for (const Allocation& group : peak.allocations) {
+    if (group.role != "workspace") bytes += group.bytes;
+  }
+  return bytes;
+}
 
 // Fragmentation depends on the card, so a job may fail on one and run on a smaller one. Hence the
 // search ends only with a failure just below the answer, whatever has failed before.

@@ -9,6 +9,9 @@ namespace whyoom::report::fit {
 // The job runs on the card that is found, and fails on one that is this much smaller.
 constexpr int kPrecisionPercent = 3;
 
+// No smaller pool can do. Libraries fall back to methods without a workspace.
+int64_t least_possible(const Moment& peak);
+
 // `reference` has run, and says how far the others have to. Throws UserError or Interrupted.
 Trial smallest_card(Runner& runner, const std::vector<std::string>& command,
                     const Trial& reference);

@@ -107,6 +107,10 @@ std::string growth_lines(const Answer& answer) {
   std::vector<std::string> parts;
   parts.reserve(gpus.size());
   for (const Gpu& gpu : gpus) {
+    if (answer.target && answer.target->filled_in_step) {
+      parts.push_back(fmt::format("{} in step {}", name_of(gpu), *answer.target->filled_in_step));
+      continue;
+    }
     parts.push_back(fmt::format("{} in about step {}", name_of(gpu),
                                 answer.growth->fills_in_step(card_for(gpu, answer.context))));
   }

@@ -224,7 +224,7 @@ void overlay_root(const fs::path& store, const std::vector<Opening>& openings,
     const fs::path target = builder.inside(place);
     std::error_code ignored;
     if (fs::is_directory(real)) fs::create_directories(target, ignored);
-    checked(bind(real, target), "cannot mount " + real.string());
+    checked(bind(real, target, MS_REC), "cannot mount " + real.string());
   }
   // Whoever joins the namespace starts at the topmost mount on its root.
   checked(chdir(builder.inside("/").c_str()), "cannot enter the new root");
