@@ -61,11 +61,6 @@ def runs_on(folder, size, command, **options):
     return job.code == 0
 
 
-def check_smallest(folder, answer, command, **options):
-    assert runs_on(folder, answer["needs"], command, **options)
-    assert not runs_on(folder, answer["needs"] * 0.97, command, **options)
-
-
 def test_an_endless_job_is_stopped_and_sized_and_its_checkpoints_stay(tmp_path):
     for name in ("last.pt", "older.pt"):
         (tmp_path / name).write_text("a week of training")
@@ -246,7 +241,9 @@ def test_an_interruption_ends_the_whole_job(tmp_path):
 )
 def test_a_model_runs_on_the_named_card_and_not_on_less(tmp_path, environment, model):
     command = [python_of(environment), TESTS / "jobs/fit_models.py", model]
-    check_smallest(tmp_path, answer_of(tmp_path, "--", *command), command)
+    answer = answer_of(tmp_path, "--", *command)
+    assert runs_on(tmp_path, answer["needs"], command)
+    assert not runs_on(tmp_path, answer["needs"] * 0.97, command)
 
 
 @pytest.mark.long

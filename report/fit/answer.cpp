@@ -25,6 +25,18 @@ void set_peak(const Trial& trial, Answer& answer) {
   ledger.context = answer.context;
 }
 
+void recommend(Answer& answer) {
+  const auto with_margin = [&] {
+    const int64_t real = answer.needs + uncounted(answer.context) + answer.further_reserve;
+    return (real * (100 + kMarginPercent) / 100 + kMiB - 1) / kMiB * kMiB;
+  };
+  if (std::ranges::count(answer.peak.pools, "TensorFlow", &Pool::framework) != 0) {
+    answer.further_reserve =
+        tensorflow_reserve(with_margin()) - tensorflow_reserve(answer.needs - answer.context);
+  }
+  answer.recommended = with_margin();
+}
+
 void add_doubts_of_course(const Trial& trial, Answer& answer) {
   const auto any = [&](auto matches) {
     return std::ranges::any_of(trial.recordings,
@@ -95,9 +107,8 @@ Answer answer_from(const Trial& reference, const Trial& smallest, const Runner& 
   Answer answer;
   answer.needs = smallest.card;
   answer.context = runner.context();
-  const int64_t real = answer.needs + uncounted(answer.context);
-  answer.recommended = (real * (100 + kMarginPercent) / 100 + kMiB - 1) / kMiB * kMiB;
   set_peak(smallest, answer);
+  recommend(answer);
   std::set<Text> cards;
   for (const Process& process : reference.processes) {
     answer.steps = std::max(answer.steps, std::max(process.step, 1U) - 1);

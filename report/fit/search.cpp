@@ -130,7 +130,7 @@ std::optional<Found> largest_value(Runner& runner, const std::vector<std::string
     const Moment& peak = *trial.peak();
     guesser.measured(*value, peak.live_bytes());
     if (is_bold) {
-      if (least_possible(peak) > guesser.room()) guesser.rule_out(*value);
+      if (!peak.ledger.limit && least_possible(peak) > guesser.room()) guesser.rule_out(*value);
       continue;
     }
     guesser.set_room(peak.ledger.limit.value_or(card - runner.context()));

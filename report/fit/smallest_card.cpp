@@ -30,13 +30,15 @@ int64_t just_below(int64_t card) {
 }
 
 // TensorFlow leaves a fixed part of the card alone, and JAX a share of it. Gives the card on which
-// such a pool could hold `bytes`, judging by its limit on this trial's.
+// such a pool could hold `bytes`, if the job has one.
 std::optional<int64_t> card_for_pool(const Trial& trial, int64_t bytes) {
   for (const Process& process : trial.processes) {
     for (const Moment& moment : process.last) {
       for (const Pool& pool : moment.pools) {
         if (!moment.gpu || !pool.limit || *pool.limit <= 0 || *pool.limit >= trial.card) continue;
-        if (pool.framework == "TensorFlow") return scaled(bytes + trial.card - *pool.limit, 1);
+        if (pool.framework == "TensorFlow") {
+          return scaled(bytes + tensorflow_reserve(bytes + tensorflow_reserve(0)), 1);
+        }
         return scaled(bytes, static_cast<double>(trial.card) / static_cast<double>(*pool.limit));
       }
     }
@@ -76,9 +78,10 @@ int64_t least_possible(const Moment& peak) {
 Trial smallest_card(Runner& runner, const std::vector<std::string>& command,
                     const Trial& reference) {
   const int64_t live = reference.peak()->live_bytes();
-  const int64_t floor = std::max(least_possible(*reference.peak()) + runner.context(), kMiB);
+  const std::optional<int64_t> by_limit = card_for_pool(reference, live);
+  const int64_t floor =
+      std::max(by_limit.value_or(least_possible(*reference.peak())) + runner.context(), kMiB);
   const int64_t likely = scaled(reserved_bytes(reference) + runner.context(), 1);
-  const bool has_limit = card_for_pool(reference, live).has_value();
   const auto run_on = [&](int64_t card) {
     return runner.run(command, card, reference.reached, size_text(card) + " card");
   };
@@ -90,34 +93,33 @@ Trial smallest_card(Runner& runner, const std::vector<std::string>& command,
   Trial best = reference;
   std::set<int64_t> failed;
   double stride = 1.03;
-  int64_t card = scaled(live + runner.context(), 1.025);
-  if (!has_limit) card = std::min(card, likely);
+  int64_t card = scaled(by_limit.value_or(live) + runner.context(), 1.025);
+  if (!by_limit) card = std::min(card, likely);
   while (card <= just_below(best.card)) {
     Trial trial = run_on(card);
     if (has_passed(trial)) {
       best = std::move(trial);
       break;
     }
-    if (card > 2 * likely + 2048 * kMiB) require_sound(trial);
+    if (card > 2 * std::max(likely, floor) + 2048 * kMiB) require_sound(trial);
     failed.insert(card);
-    if (const int64_t wanted = card_for_pool(trial, scaled(live, 1.01)).value_or(0);
-        wanted > card) {
-      card = wanted;
-    } else if (!has_limit && card < likely) {
+    if (!by_limit && card < likely) {
       card = likely <= scaled(card, kNear) ? likely : between(card, likely);
     } else {
       card = scaled(card, stride);
-      stride *= stride;
+      stride = std::min(stride * stride, 2.0);
     }
   }
   if (best.card == kUnlimited) throw UserError("the job ran on an unlimited card, but on no other");
 
-  // Then downwards.
-  while (true) {
+  // Then downwards. Even the floor may give way, as autotuners take more where there is more.
+  for (double leap = 0.9;;) {
     const int64_t below = just_below(best.card);
-    if (below < floor || failed.contains(below)) return best;
+    if (below < kMiB || failed.contains(below)) return best;
     const auto above = failed.lower_bound(best.card);
-    const int64_t low = above == failed.begin() ? floor : std::max(*std::prev(above), floor);
+    const int64_t low = above != failed.begin() ? *std::prev(above)
+                        : best.card >= floor    ? floor
+                                                : std::max(scaled(best.card, leap *= leap), kMiB);
     card = best.card <= scaled(low, kNear) ? below : std::min(between(low, best.card), below);
     if (Trial trial = run_on(card); has_passed(trial)) {
       best = std::move(trial);

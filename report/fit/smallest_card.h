@@ -9,7 +9,7 @@ namespace whyoom::report::fit {
 // The job runs on the card that is found, and fails on one that is this much smaller.
 constexpr int kPrecisionPercent = 3;
 
-// No smaller pool can do. Libraries fall back to methods without a workspace.
+// No smaller pool can do for PyTorch. Libraries fall back to methods without a workspace.
 int64_t least_possible(const Moment& peak);
 
 // `reference` has run, and says how far the others have to. Throws UserError or Interrupted.
