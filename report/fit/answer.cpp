@@ -75,10 +75,8 @@ std::vector<std::string> assumptions_of(const Trial& trial, const Answer& answer
   if (answer.gpu_count > 1)
     all.emplace_back("NCCL's own buffers are not simulated, and have to fit in the margin.");
   const std::string reads = other_reads(trial);
-  all.push_back(reads.empty() ? "Kernels compute nothing, and sizes do not depend on their results."
-                              : fmt::format("Kernels compute nothing. The values read at {} "
-                                            "decide no size.",
-                                            reads));
+  all.push_back("Kernels compute nothing, so values are meaningless." +
+                (reads.empty() ? "" : " Those read at " + reads + " are taken to decide no size."));
   if (trial.stop != Stop::kEnded) {
     all.emplace_back(
         "Nothing later in the job, such as validation, needs more. --to-end includes all of it.");

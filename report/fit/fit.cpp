@@ -80,8 +80,8 @@ Answer find_answer(const Options& options) {
     }
   } else if (target) {
     Trial trial = runner.run(command, target->card, horizon, size_text(target->card) + " card");
+    if (trial.oom_in_step > 0U) target->filled_in_step = trial.oom_in_step;
     if (trial.has_run() && trial.peak() != nullptr) reference = std::move(trial);
-    if (!reference && trial.oom_in_step > 0U) target->filled_in_step = trial.oom_in_step;
   }
   if (target) target->has_run = reference.has_value();
   if (!reference) reference = run_unlimited(runner, command, horizon);

@@ -121,6 +121,12 @@ std::optional<uint32_t> first_oom(const std::vector<journal::Header>& headers, b
   return step;
 }
 
+// As under nohup. A blocked signal arrives all the same.
+bool is_ignored(int signal) {
+  struct sigaction action {};
+  return sigaction(signal, nullptr, &action) == 0 && action.sa_handler == SIG_IGN;
+}
+
 void follow(pid_t job, Roll& roll, Horizon horizon, Trial& trial) {
   constexpr timespec kPause{0, 4'000'000};
   constexpr int kPausesPerCheck = 25;
@@ -145,7 +151,7 @@ void follow(pid_t job, Roll& roll, Horizon horizon, Trial& trial) {
                                : fmt::format("the job is in step {}", headers.back().step));
     }
     if (const int signal = sigtimedwait(&await_signals(), nullptr, &kPause);
-        signal > 0 && signal != SIGCHLD)
+        signal > 0 && signal != SIGCHLD && !is_ignored(signal))
       throw Interrupted{signal};
   }
   trial.reached = horizon.step != 0 && trial.status != 0 ? horizon : Horizon{true};

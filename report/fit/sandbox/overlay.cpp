@@ -112,9 +112,7 @@ class Builder {
     if (path == "/proc" || path == "/sys" || path == "/dev") {
       checked(bind(path, inside(path), MS_REC), "cannot mount " + path.string());
       if (path == "/dev") cover_shared_memory();
-    } else if (!fs::is_directory(path, ignored)) {
-      bind_read_only(path, inside(path));
-    } else if (overlay(path, inside(path), disk_)) {
+    } else if (fs::is_directory(path, ignored) && overlay(path, inside(path), disk_)) {
       for (const fs::path& inner : mounts) cover(inner);
     } else if (mounts.empty()) {
       bind_read_only(path, inside(path));
