@@ -15,7 +15,7 @@ LIBRARY = BUILD / "lib/libwhyoom.so"
 PROGRAM = BUILD / "tests/cuda-program"
 MIB = 1 << 20
 HEADLINE = "ran out of memory"
-# Most tests read what their jobs write, and a sandbox would also throw Python's compiled files away.
+# Most tests read what their jobs write, and a sandbox throws Python's compiled files away.
 NO_SANDBOX = {"WHYOOM_ALLOW_WRITES": "1", "WHYOOM_ALLOW_NETWORK": "1"}
 SANDBOXED = "WHYOOM_TEST_SANDBOX" in os.environ
 

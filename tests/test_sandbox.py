@@ -97,7 +97,8 @@ def test_the_job_sees_its_writes_and_nobody_else_does(user):
 
 def test_a_folder_with_a_mount_inside_is_covered_too(we):
     script = (
-        'mount -t tmpfs tmpfs older; echo precious > older/mounted; unshare --user --map-user=7 --map-group=7 "$@";'
+        "mount -t tmpfs tmpfs older; echo precious > older/mounted;"
+        'unshare --user --map-user=7 --map-group=7 "$@";'
         "cat older/mounted model.pt"
     )
     wrap = ["unshare", "--user", "--map-root-user", "--mount", "sh", "-ec", script, "sh"]
@@ -151,8 +152,8 @@ def test_a_recording_that_the_job_puts_elsewhere_is_brought_out(user):
 def test_a_running_job_can_be_read_shares_its_card_and_leaves_only_its_recording(we):
     hold = (
         "import ctypes as c, os; p = c.c_void_p();"
-        "print(c.CDLL(None).cudaMalloc(c.byref(p), c.c_size_t(600 << 20)), os.getpid(), flush=True);"
-        "input()"
+        "code = c.CDLL(None).cudaMalloc(c.byref(p), c.c_size_t(600 << 20));"
+        "print(code, os.getpid(), flush=True); input()"
     )
     env = {"WHYOOM_SIM_STATE": str(we.home / "cards"), "WHYOOM_DIR": str(we.home / "first")}
     first = we.start(sys.executable, "-Sc", hold, env=env)

@@ -1,4 +1,4 @@
-"""Small PyTorch jobs for `whyoom fit`: fit.py SCENARIO [BATCH] [STEPS]. They never end unless told."""
+"""Small PyTorch jobs: fit.py SCENARIO [BATCH] [STEPS]. Without STEPS they never end."""
 
 import itertools
 import json
@@ -23,7 +23,7 @@ def mebibytes(count):
 
 def make_model():
     layers = [[nn.Linear(WIDTH, WIDTH, bias=False, device="cuda"), nn.ReLU()] for _ in range(4)]
-    return nn.Sequential(*sum(layers, []))
+    return nn.Sequential(*itertools.chain(*layers))
 
 
 def train(after_step=lambda step, output: None, rows=lambda step: batch, model=None):

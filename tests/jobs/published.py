@@ -18,7 +18,7 @@ V100_CONTEXT = 1343  # MiB, which that source measures and includes in each of i
 
 def bert_large(batch=4, pieces=1, checkpointing=False, half=False, adafactor=False, steps=3):
     sizes = {"hidden_size": 1024, "intermediate_size": 4096, "num_hidden_layers": 24}
-    # The source is from before fused attention, and before optimizers worked on all tensors at once.
+    # The source is older than fused attention, and than optimizers that take all tensors at once.
     config = BertConfig(**sizes, num_attention_heads=16, attn_implementation="eager")
     with torch.device("cuda"):
         model = BertForSequenceClassification(config)
