@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <bit>
 #include <charconv>
 
 #include "report/error.h"
@@ -14,11 +13,11 @@ namespace {
 
 constexpr std::string_view kPlace = "{}";
 
-std::optional<int64_t> whole_number(std::string_view text) {
+// Less than zero if it is none.
+int64_t whole_number(std::string_view text) {
   int32_t number = 0;
   const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
-  return error == std::errc() && end == text.end() && number >= 0 ? std::optional(number)
-                                                                  : std::nullopt;
+  return error == std::errc() && end == text.end() ? number : -1;
 }
 
 // Memory is mostly linear in the value, so two peaks point near the answer. Where that misleads,
@@ -94,15 +93,15 @@ class Guesser {
 
 Range parse_range(const std::string& text, const std::vector<std::string>& command) {
   const size_t dots = text.find("..");
-  const auto low = whole_number(std::string_view(text).substr(0, dots));
-  const auto high = dots != std::string::npos ? whole_number(text.substr(dots + 2)) : std::nullopt;
-  if (!low || !high || *low > *high) {
+  const int64_t low = whole_number(std::string_view(text).substr(0, dots));
+  const int64_t high = dots != std::string::npos ? whole_number(text.substr(dots + 2)) : -1;
+  if (low < 0 || low > high) {
     throw UserError(
         fmt::format("--search '{}' is not a range of whole numbers; write one like 1..512", text));
   }
   if (with_value(command, 0) == command)
     throw UserError("--search needs {} in the command, as in: python train.py --batch {}");
-  return {*low, *high};
+  return {low, high};
 }
 
 std::vector<std::string> with_value(std::vector<std::string> command, int64_t value) {
