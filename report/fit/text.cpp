@@ -164,6 +164,7 @@ std::string peak_lines(const Answer& answer) {
 }
 
 std::string course_line(const Answer& answer) {
+  if (answer.steps == 0 && answer.stop == Stop::kEnded) return paragraph("RAN", "To its end.");
   // In the order of Stop.
   constexpr std::string_view kWhy[] = {"to its end", "as asked", "until its memory repeated",
                                        "in which its memory did not repeat",

@@ -85,11 +85,13 @@ def jax_mlp():
 
     @jax.jit
     def step(weights, batch):
-        return weights - jax.grad(lambda w: jnp.tanh(batch * w).sum())(weights)
+        loss, gradient = jax.value_and_grad(lambda w: jnp.tanh(batch * w).sum())(weights)
+        return weights - gradient, loss
 
     weights = jnp.zeros((8192, 8192))
     for _ in range(STEPS):
-        weights = step(weights, jnp.ones((8192, 8192)))
+        weights, loss = step(weights, jnp.ones((8192, 8192)))
+        float(loss)  # JAX raises an OOM only when a result is asked for
 
 
 globals()[sys.argv[1]]()
