@@ -5,6 +5,7 @@
 #include "report/causes/causes.h"
 #include "report/error.h"
 #include "report/log.h"
+#include "report/progress.h"
 #include "report/recording.h"
 #include "report/replay.h"
 
@@ -34,9 +35,11 @@ std::vector<Process> load_all(const std::vector<std::string>& paths) {
   const Detail detail = count > kMostInFull ? Detail::kOutline : Detail::kFull;
   std::vector<Process> processes;
   std::set<fs::path> seen;
+  Progress progress("reading recordings", count);
   for (const std::vector<fs::path>& files : files_of_paths) {
     size_t unreadable = 0;
     for (const fs::path& file : files) {
+      progress.advance();
       if (fs::exists(file, ignored) && !seen.insert(fs::canonical(file, ignored)).second) continue;
       try {
         const journal::Reader reader = Recording(file, Recording::Access::kRead).read();

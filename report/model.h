@@ -133,6 +133,9 @@ struct Cause {
   std::string useless{};       // what will not help
 };
 
+// Where a moment's allocations lie: see report/segments.h.
+struct Layout;
+
 struct Moment {
   std::optional<int> gpu;  // none: host memory
   Text device_name;
@@ -148,7 +151,8 @@ struct Moment {
   size_t neighbour_count = 0;
   Aside managed;
   Aside imported;
-  Aside pinned;  // of the whole process
+  Aside pinned;                            // of the whole process
+  std::shared_ptr<const Layout> layout{};  // null in an outline
 
   int64_t live_bytes() const {
     return ledger.tensors.value_or(0) + ledger.outside_pool.value_or(0);
@@ -248,6 +252,8 @@ struct Process {
   std::vector<std::pair<std::string, std::string>> versions;
   std::vector<Moment> peaks;
   std::vector<Moment> last;
+  uint64_t allocation_count = 0;         // ever made
+  std::vector<journal::Sample> samples;  // of every device, oldest first; few in an outline
 
   const Fault* open_fault() const { return fault && !succeeded ? &*fault : nullptr; }
 

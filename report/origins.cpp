@@ -28,6 +28,10 @@ std::string_view name_of(Enum value, const std::string_view (&names)[N]) {
 
 std::string_view role_name(journal::Role role) { return name_of(role, kRoles); }
 
+size_t role_number(std::string_view name) {
+  return (std::ranges::find(kRoles, name) - std::begin(kRoles)) % std::size(kRoles);
+}
+
 Text phase_name(journal::Phase phase) {
   const std::string_view name = name_of(phase, kPhases);
   return name.empty() ? std::nullopt : Text(name);

@@ -9,6 +9,7 @@
 namespace whyoom::report {
 
 std::string_view role_name(journal::Role role);
+size_t role_number(std::string_view name);  // as in journal::Role
 Text phase_name(journal::Phase phase);
 std::string_view framework_name(journal::Framework framework);
 

@@ -126,6 +126,18 @@ int64_t bytes_in_first(const std::vector<Group>& groups, size_t count) {
   return bytes;
 }
 
+template <typename KeyOf>
+std::vector<Row> rank_by(const std::vector<Allocation>& allocations, KeyOf key_of) {
+  std::map<decltype(key_of(allocations[0])), Group> groups;
+  for (const Allocation& allocation : allocations) {
+    Group& group = groups[key_of(allocation)];
+    const bool is_alike = group.members.empty() || group.row.role == allocation.role;
+    group.row.role = is_alike ? allocation.role : "";
+    group.members.push_back(&allocation);
+  }
+  return rows_of(ranked(std::move(groups)));
+}
+
 }  // namespace
 
 std::vector<Allocation> with_buffers_opened(const std::vector<Allocation>& allocations) {
@@ -167,13 +179,22 @@ std::vector<Row> rank_by_layer(const std::vector<Allocation>& allocations, size_
 
 std::vector<Row> rank_by_line(const std::vector<Allocation>& allocations) {
   Lines lines;
-  std::map<std::pair<Line, std::string_view>, Group> groups;
-  for (const Allocation& allocation : allocations) {
-    Group& group = groups[{lines.of(allocation), allocation.role}];
-    group.row.role = allocation.role;
-    group.members.push_back(&allocation);
-  }
-  return rows_of(ranked(std::move(groups)));
+  return rank_by(allocations,
+                 [&](const Allocation& one) { return std::pair(lines.of(one), one.role); });
+}
+
+std::vector<Row> rank_by_op(const std::vector<Allocation>& allocations) {
+  return rank_by(allocations, [](const Allocation& one) { return one.origin.op; });
+}
+
+std::vector<Row> rank_by_shape(const std::vector<Allocation>& allocations) {
+  return rank_by(allocations, [](const Allocation& one) {
+    return std::pair(one.origin.shape, one.origin.dtype);
+  });
+}
+
+std::vector<Row> rank_by_role(const std::vector<Allocation>& allocations) {
+  return rank_by(allocations, [](const Allocation& one) { return one.role; });
 }
 
 }  // namespace whyoom::report

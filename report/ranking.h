@@ -25,4 +25,9 @@ std::vector<Allocation> with_buffers_opened(const std::vector<Allocation>& alloc
 std::vector<Row> rank_by_layer(const std::vector<Allocation>& allocations, size_t room);
 std::vector<Row> rank_by_line(const std::vector<Allocation>& allocations);
 
+// Likewise. A row's role is empty where it holds several.
+std::vector<Row> rank_by_op(const std::vector<Allocation>& allocations);
+std::vector<Row> rank_by_shape(const std::vector<Allocation>& allocations);
+std::vector<Row> rank_by_role(const std::vector<Allocation>& allocations);
+
 }  // namespace whyoom::report

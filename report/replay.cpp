@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <numeric>
 #include <sstream>
 
 #include "journal/faults.h"
@@ -12,6 +13,8 @@
 #include "report/ledger.h"
 #include "report/libraries.h"
 #include "report/origins.h"
+#include "report/segments.h"
+#include "report/timeline.h"
 
 namespace whyoom::report {
 namespace {
@@ -95,7 +98,14 @@ class Replay {
       moment.uuid = (is_slice ? "MIG-" : "GPU-") + *digits;
     if (at.step != 0) moment.step = at.step;
     Totals totals;
-    sort_in(live_allocations(at, totals), moment);
+    Layout layout;
+    std::vector<Allocation> groups = live_allocations(at, totals, layout.pieces);
+    const std::vector<size_t> places = sort_in(std::move(groups), moment);
+    if (detail_ == Detail::kFull) {
+      for (Piece& piece : layout.pieces) piece.group = places[piece.group];
+      layout.blocks = pool_blocks(at);
+      moment.layout = std::make_shared<const Layout>(std::move(layout));
+    }
     moment.layers = sum_by_layer(moment.allocations);
     moment.coverage = coverage(totals);
 
@@ -127,9 +137,16 @@ class Replay {
   }
 
  private:
-  static void sort_in(std::vector<Allocation> groups, Moment& moment) {
+  // Largest first. Gives each group's place among the moment's allocations, if it is one of them.
+  static std::vector<size_t> sort_in(std::vector<Allocation> groups, Moment& moment) {
     using journal::Memory;
-    for (Allocation& group : groups) {
+    std::vector<size_t> order(groups.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::stable_sort(order, {}, [&](size_t i) { return -groups[i].bytes; });
+    std::vector<size_t> places(groups.size());
+    for (const size_t i : order) {
+      Allocation& group = groups[i];
+      places[i] = moment.allocations.size();
       Aside* aside = group.kind == memory_name(Memory::kManaged)    ? &moment.managed
                      : group.kind == memory_name(Memory::kImported) ? &moment.imported
                      : group.kind == memory_name(Memory::kPinned)   ? &moment.pinned
@@ -137,6 +154,18 @@ class Replay {
       if (aside != nullptr) aside->bytes += group.bytes;
       (aside != nullptr ? aside->allocations : moment.allocations).push_back(std::move(group));
     }
+    return places;
+  }
+
+  // Only a plain block's key is its address.
+  std::vector<Piece> pool_blocks(const journal::Moment& at) const {
+    std::vector<Piece> blocks;
+    for (const Slot& slot : reader_.slots()) {
+      if (slot.kind == Kind::kPoolBlock && slot.memory == journal::Memory::kPlain &&
+          slot.device == at.device && slot.live_at(at.clock))
+        blocks.push_back({slot.address, static_cast<int64_t>(slot.bytes), slot.born, 0, slot.pool});
+    }
+    return blocks;
   }
 
   Allocation empty_group(const Slot& slot) {
@@ -150,7 +179,8 @@ class Replay {
     return group;
   }
 
-  std::vector<Allocation> live_allocations(const journal::Moment& at, Totals& totals) {
+  std::vector<Allocation> live_allocations(const journal::Moment& at, Totals& totals,
+                                           std::vector<Piece>& pieces) {
     std::vector<Allocation> groups;
     // Most slots repeat a tag byte for byte, and that is much cheaper to see than an equal origin.
     std::map<int, std::unordered_map<std::string_view, size_t>> by_kind_and_tag;
@@ -176,6 +206,8 @@ class Replay {
       const auto bytes = static_cast<int64_t>(slot->bytes);
       group.bytes += bytes;
       ++group.count;
+      if (detail_ == Detail::kFull && (slot->kind == Kind::kTensor || !is_aside(slot->memory)))
+        pieces.push_back({slot->address, bytes, slot->born, place->second, slot->pool});
       const Birth birth = detail_ == Detail::kFull
                               ? Birth{slot->step, slot->pass, slot->is_recorded != 0}
                               : Birth{};
@@ -193,7 +225,6 @@ class Replay {
       if (tag.layer_missed == 0 && (group.origin.layer || outside_any_layer))
         totals.with_layer += bytes;
     }
-    largest_first(groups);
     return groups;
   }
 
@@ -283,6 +314,8 @@ Process replay(const journal::Reader& reader, std::string path, Symbolizer& symb
   process.host = journal::field_text(header.host);
   process.command = command_of(header);
   process.oom_count = header.oom_count;
+  process.allocation_count = header.allocations;
+  process.samples = process.is_outline ? thinned(reader.samples()) : reader.samples();
   describe_end(header, process);
 
   symbols.offer(reader.symbols());

@@ -74,6 +74,12 @@ const StackFrame* user_frame(const Stack& stack) {
   return best;
 }
 
+bool is_users_own(const StackFrame& frame) { return distance_from_user(frame) == 0; }
+
+bool is_frameworks(const StackFrame& frame) {
+  return mentions(frame.file, kFramework) || mentions(frame.binary, kFramework);
+}
+
 std::string place_of(const StackFrame* frame) {
   if (frame != nullptr && frame->file) {
     return file_name(*frame->file) + (frame->line ? ":" + std::to_string(*frame->line) : "");

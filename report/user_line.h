@@ -8,6 +8,10 @@ namespace whyoom::report {
 // framework, and then any that can be named. Null for an empty stack.
 const StackFrame* user_frame(const Stack& stack);
 
+// Whether a frame has a line in code that is not installed, and whether it is a framework's.
+bool is_users_own(const StackFrame& frame);
+bool is_frameworks(const StackFrame& frame);
+
 // `model.py:88`, or the binary's name where there is no line.
 std::string place_of(const StackFrame* frame);
 

@@ -6,11 +6,16 @@
 #include "report/explain/explanation.h"
 #include "report/explain/scan.h"
 #include "report/log.h"
+#include "report/progress.h"
 
 namespace whyoom::report {
 
 int explain_command(const ExplainOptions& options) {
+  // A job that writes to our standard input may be writing to the terminal too.
+  std::optional<Progress> progress;
+  if (options.path != "-") progress.emplace("reading the log");
   explain::Scan scan = explain::scan_log(options.path);
+  progress.reset();
   const explain::Explanation explanation = explain::explain(std::move(scan.findings));
 
   // "No failure" would be a wrong answer about text that could not be read.

@@ -1,9 +1,7 @@
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <algorithm>
-#include <cstring>
-#include <fstream>
-#include <iostream>
 
 #include "report/commands/reading.h"
 #include "report/error.h"
@@ -12,32 +10,38 @@
 #include "report/verdict.h"
 
 namespace whyoom::report {
+namespace {
 
-namespace fs = std::filesystem;
+const Format& format_for(const ReportOptions& options) {
+  for (const Format& format : kFormats) {
+    if (options.format.empty() ? options.output.path.ends_with(format.extension)
+                               : format.name == options.format)
+      return format;
+  }
+  return kFormats[0];
+}
+
+void check_options(const Format& format, const View& view, const Output& output) {
+  if (format.follows != Format::Follows::kAll && view.shapes_tables())
+    throw UserError(fmt::format("--by, --top and --stacks shape the text report; {} has every row",
+                                format.name));
+  if (format.follows == Format::Follows::kNothing && (view.at != At::kTelling || view.rank))
+    throw UserError(fmt::format(
+        "--at and --rank do not apply to {}, which has every moment and rank", format.name));
+  if (!format.suits_a_terminal && output.path.empty() && isatty(STDOUT_FILENO) != 0)
+    throw UserError(fmt::format("{} is not text; add -o oom{}", format.name, format.extension));
+}
+
+}  // namespace
 
 int report_command(const ReportOptions& options) {
-  const auto* format = std::find_if(kFormats.begin(), kFormats.end(), [&](const Format& known) {
-    return known.name == options.format;
-  });
+  const Format& format = format_for(options);
+  View view = options.view;
+  view.screen = options.output.screen();
+  check_options(format, view, options.output);
   const Report report = judge(load_all(options.paths));
-
-  std::ofstream file;
-  if (!options.output.empty()) {
-    for (const Process& process : report.processes) {
-      std::error_code ignored;
-      if (fs::equivalent(options.output, process.recording, ignored)) {
-        throw UserError(fmt::format("-o {} would overwrite the recording", options.output));
-      }
-    }
-    file.open(options.output, std::ios::binary);
-  }
-  std::ostream& out = options.output.empty() ? std::cout : file;
-  if (out) format->write(report, out);
-  if (!out.flush()) {
-    throw UserError(fmt::format("cannot write {}: {}",
-                                options.output.empty() ? "the report" : options.output,
-                                std::strerror(errno)));
-  }
+  check_view(report, view);
+  options.output.write([&](std::ostream& out) { format.write(report, out, view); });
   return 0;
 }
 

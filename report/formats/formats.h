@@ -4,22 +4,48 @@
 #include <array>
 #include <ostream>
 
-#include "report/model.h"
+#include "report/view.h"
 
 namespace whyoom::report {
 
-std::string render_text(const Report& report);
-inline void write_text(const Report& report, std::ostream& out) { out << render_text(report); }
-void write_json(const Report& report, std::ostream& out);
+std::string render_text(const Report& report, const View& view = {});
+inline void write_text(const Report& report, const View& view, std::ostream& out) {
+  out << render_text(report, view);
+}
+void write_json(const Report& report, const View& view, std::ostream& out);
+void write_html(const Report& report, const View& view, std::ostream& out);
+void write_csv(const Report& report, const View& view, std::ostream& out);
+void write_snapshot(const Report& report, const View& view, std::ostream& out);
+void write_perfetto(const Report& report, const View& view, std::ostream& out);
 
 struct Format {
+  // How much of a View it follows.
+  enum class Follows : uint8_t { kNothing, kMoment, kAll };
+
   std::string_view name;
-  void (*write)(const Report&, std::ostream&);
+  std::string_view extension;
+  void (*writer)(const Report&, const View&, std::ostream&);
+  Follows follows = Follows::kMoment;
+  bool suits_a_terminal = true;
+
+  void write(const Report& report, std::ostream& out, const View& view = {}) const {
+    writer(report, view, out);
+  }
 };
 
 inline constexpr std::array kFormats = {
-    Format{"text", write_text},
-    Format{"json", write_json},
+    Format{"text", ".txt", write_text, Format::Follows::kAll},
+    Format{"json", ".json", write_json, Format::Follows::kNothing},
+    Format{"html", ".html", write_html},
+    Format{"csv", ".csv", write_csv},
+    Format{.name = "snapshot",
+           .extension = ".pickle",
+           .writer = write_snapshot,
+           .suits_a_terminal = false},
+    Format{.name = "perfetto",
+           .extension = ".pftrace",
+           .writer = write_perfetto,
+           .suits_a_terminal = false},
 };
 
 }  // namespace whyoom::report

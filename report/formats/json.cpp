@@ -8,7 +8,6 @@
 #include "report/formats/formats.h"
 #include "report/formats/phrases.h"
 #include "report/loading.h"
-#include "report/terminal.h"
 
 namespace whyoom::report {
 namespace {
@@ -213,13 +212,9 @@ Json host_json(const HostMemory& host) {
 }
 
 Json process_json(const Process& process) {
-  std::string command;
-  for (const std::string& word : process.command) {
-    command.append(command.empty() ? "" : " ").append(shell_quoted(word));
-  }
   Json out = identity_json(process);
   out["job"] = or_null(process.job);
-  out["command"] = command;
+  out["command"] = command_text(process);
   out["recording"] = process.recording;
   out["simulated"] = process.simulated;
   out["ended"] = kEndings[static_cast<size_t>(process.ended)];
@@ -282,7 +277,7 @@ Json moment_json(const Moment& moment) {
   return Json::parse(text_of(moment_with_raw_groups(moment)));
 }
 
-void write_json(const Report& report, std::ostream& out) {
+void write_json(const Report& report, const View& /*view*/, std::ostream& out) {
   const auto& first = report.first_failure;
   std::string head = text_of(
       {{"schema", 1},

@@ -2,10 +2,12 @@
 
 #include <fmt/format.h>
 
+#include <cmath>
 #include <cstring>
 #include <set>
 
 #include "report/sizes.h"
+#include "report/terminal.h"
 #include "report/user_line.h"
 
 namespace whyoom::report {
@@ -135,6 +137,65 @@ std::string advice_text(const Advice& advice) {
     effects.emplace_back(*advice.changes_results ? "changes the results" : "same results");
   return effects.empty() ? advice.text + "."
                          : fmt::format("{} ({}).", advice.text, fmt::join(effects, "; "));
+}
+
+std::string unexplained_name(const Moment& moment) {
+  const Ledger& ledger = moment.ledger;
+  if (!ledger.free) return "free or unexplained";
+  std::vector<std::string> unmeasured;
+  if (moment.gpu && !ledger.context) unmeasured.emplace_back("context");
+  if (moment.gpu && !ledger.other_processes) unmeasured.emplace_back("other processes");
+  return unmeasured.empty() ? "unexplained"
+                            : fmt::format("unexplained ({})", fmt::join(unmeasured, ", "));
+}
+
+std::string coverage_text(const Coverage& seen, bool simulated) {
+  // Rounded down: 100% has to mean all.
+  std::string text =
+      seen.shape && seen.layer
+          ? fmt::format("{:.0f}% of tensor bytes have a shape, {:.0f}% a layer or line.",
+                        std::floor(*seen.shape * 100), std::floor(*seen.layer * 100))
+          : "No live tensors were recorded.";
+  if (simulated) text += " The GPU was simulated.";
+  for (const std::string& gap : seen.missing) text += " Missing: " + gap + ".";
+  return text;
+}
+
+std::string device_in_full(const Moment& moment) {
+  std::vector<std::string> facts;
+  if (moment.device_name) facts.push_back(*moment.device_name);
+  if (moment.ledger.capacity)
+    facts.push_back((moment.gpu ? "" : "limit ") + size_text(*moment.ledger.capacity));
+  return (moment.gpu             ? ""
+          : moment.pools.empty() ? "pinned "
+                                 : "the pool in ") +
+         device_text(moment) + (facts.empty() ? "" : fmt::format(" ({})", fmt::join(facts, ", ")));
+}
+
+std::string oom_text(const Oom& oom) {
+  return device_in_full(oom.moment) + " ran out of memory" +
+         when_text(oom.moment, oom.request.phase);
+}
+
+std::string aftermath_text(const Process& process, const Oom& oom) {
+  if (oom.outcome == Outcome::kRecovered) return "The job went on after this.";
+  if (oom.outcome == Outcome::kPending)
+    return "This report is provisional: the job is still running, and may recover.";
+  if (&oom != &process.ooms.back())
+    return fmt::format("Later requests failed too. The job finished no step, and {}.",
+                       ending_text(process));
+  if (oom.allocations_after > 0) {
+    return fmt::format("The job made {} more allocations, finished no step, and {}.",
+                       oom.allocations_after, ending_text(process));
+  }
+  return process.exit_code ? "" : fmt::format("The job then {}.", ending_text(process));
+}
+
+std::string command_text(const Process& process) {
+  std::string command;
+  for (const std::string& word : process.command)
+    command.append(command.empty() ? "" : " ").append(shell_quoted(word));
+  return command;
 }
 
 std::string recovered_text(const Process& process) {

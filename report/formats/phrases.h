@@ -8,6 +8,8 @@ namespace whyoom::report {
 // All but its headline.
 std::string fault_text(const Process& process, const Fault& fault);
 
+// `rank 5 of 8 in the job failed first: GPU memory`.
+std::string run_title(const Report& report, const Run& run);
 // The summary of a run's ranks.
 std::string run_text(const Report& report, const Run& run);
 
@@ -18,6 +20,17 @@ std::string shape_text(const Shape& shape);
 
 // `GPU 0`, or `host memory`.
 std::string device_text(const Moment& moment);
+// `GPU 0 (RTX 2060, 5.79 GiB)`.
+std::string device_in_full(const Moment& moment);
+// `GPU 0 (RTX 2060, 5.79 GiB) ran out of memory in step 1, forward`.
+std::string oom_text(const Oom& oom);
+// What the job did after it. Empty if it simply exited.
+std::string aftermath_text(const Process& process, const Oom& oom);
+// The ledger's remainder, with the unmeasured rows that it holds.
+std::string unexplained_name(const Moment& moment);
+std::string coverage_text(const Coverage& seen, bool simulated);
+// As a shell would take it.
+std::string command_text(const Process& process);
 // `temporaries of train_step`.
 std::string program_text(const Program& program);
 

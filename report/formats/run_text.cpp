@@ -16,7 +16,9 @@ std::string job_text(const Run& run) {
          (run.restarts != 0 ? fmt::format(" (restart {})", run.restarts) : "");
 }
 
-std::string title(const Report& report, const Run& run) {
+}  // namespace
+
+std::string run_title(const Report& report, const Run& run) {
   size_t ranks = 0;
   for (const RankGroup& group : run.groups) ranks += group.ranks.size();
   if (!run.first) return fmt::format("none of the {} ranks of {} failed", ranks, job_text(run));
@@ -32,10 +34,8 @@ std::string title(const Report& report, const Run& run) {
                      run.tied.empty() ? "failed first" : "tied for first to fail", why);
 }
 
-}  // namespace
-
 std::string run_text(const Report& report, const Run& run) {
-  std::string out = shortened(printable("whyoom: " + title(report, run)), kColumns) + "\n\n";
+  std::string out = shortened(printable("whyoom: " + run_title(report, run)), kColumns) + "\n\n";
   if (run.first) {
     const Process& first = report.processes[*run.first];
     const std::string tie =

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "report/view.h"
+
+namespace whyoom::report {
+
+// What the page shows, as the JSON that page/data.js reads.
+std::string page_data(const Report& report, const View& view);
+
+}  // namespace whyoom::report
