@@ -7,12 +7,13 @@ add_library(whyoom SHARED
   cuda/imports.cpp cuda/plain.cpp cuda/stream_ordered.cpp cuda/virtual_memory.cpp
   hooks/dlsym.S hooks/dlsym.cpp hooks/process.cpp
   jax/adapter.cpp jax/hooks.cpp jax/pjrt.cpp jax/values.cpp
-  python/api.cpp python/frame.cpp python/stack.cpp
+  python/api.cpp python/frame.cpp python/heap.cpp python/stack.cpp
   tensorflow/adapter.cpp tensorflow/building.cpp tensorflow/calls.cpp tensorflow/failures.cpp tensorflow/graphs.cpp
   tensorflow/hooks.cpp tensorflow/library.cpp tensorflow/marks.cpp tensorflow/names.cpp
   tensorflow/observer.cpp tensorflow/pools.cpp tensorflow/programs.cpp tensorflow/progress.cpp
   tensorflow/sites.cpp tensorflow/variables.cpp
-  torch/adapter.cpp torch/autograd.cpp torch/census.cpp torch/context.cpp torch/hooks.cpp
+  torch/adapter.cpp torch/autograd.cpp torch/census.cpp torch/compiled_layers.cpp
+  torch/context.cpp torch/generated_code.cpp torch/hooks.cpp
   torch/marks.cpp torch/modules.cpp torch/operators.cpp torch/progress.cpp
   torch/sharding.cpp torch/tensors.cpp
   xla/assignment.cpp xla/module.cpp xla/peak.cpp xla/program.cpp xla/refusal.cpp)
@@ -28,3 +29,6 @@ set_target_properties(whyoom PROPERTIES LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}
 
 target_sources(whyoom PRIVATE loader.cpp unwinder.cpp)
 target_link_options(whyoom PRIVATE LINKER:--wrap=_Unwind_Find_FDE LINKER:--wrap=dl_iterate_phdr)
+
+# A sanitizer calls dlsym while it starts, before instrumented code can run.
+set_source_files_properties(hooks/dlsym.cpp linker.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
