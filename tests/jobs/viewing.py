@@ -115,7 +115,13 @@ def odd_names():
 def many():
     """100,000 tensors, no two of one shape."""
     for i in range(100_000):
-        shape = (1 + i % 10, 1 + i // 10 % 10, 1 + i // 100 % 10, 1 + i // 1000 % 10, 1 + i // 10000)
+        shape = (
+            1 + i % 10,
+            1 + i // 10 % 10,
+            1 + i // 100 % 10,
+            1 + i // 1000 % 10,
+            1 + i // 10000,
+        )
         held.append(torch.empty(shape, dtype=torch.uint8, device="cuda"))
     raw(200_000 * MIB)
 

@@ -1,13 +1,17 @@
 #include <gtest/gtest.h>
 
+#include <set>
+
 #include "report/error.h"
 #include "report/folding.h"
 #include "report/ranking.h"
+#include "report/segments.h"
 #include "report/sizes.h"
 #include "report/symbols.h"
 #include "report/terminal.h"
 #include "report/user_line.h"
 #include "report/verdict.h"
+#include "report/view.h"
 
 namespace whyoom::report {
 namespace {
@@ -112,6 +116,48 @@ TEST(Terminal, ShowsControlCharactersAndKeepsOtherText) {
 TEST(Terminal, TablesFitTheWidth) {
   const std::string text = table({{"a", "b", std::string(300, 'x'), std::string(90, 'y')}});
   EXPECT_EQ(text.size(), kColumns + 1);
+}
+
+TEST(Terminal, ShortenedNamesStayDifferent) {
+  const std::string filler(40, 'x');
+  std::vector<std::string> names;
+  for (const char* first : {"up", "down"}) {
+    for (const char* second : {"left", "right"})
+      names.push_back(
+          std::string(filler).append(first).append(filler).append(second).append(filler));
+  }
+  names.push_back(names[0]);
+  const std::vector<std::string> shown = shortened_apart(names, 20);
+  EXPECT_EQ(std::set(shown.begin(), shown.end()).size(), 4U);
+  EXPECT_EQ(shown[0], shown[4]);
+  EXPECT_NE(shown[2].find("down"), std::string::npos);
+  for (const std::string& name : shown) EXPECT_LE(name.size(), 20U);
+}
+
+TEST(View, TellsTheFirstOfJaxsDeferredFailures) {
+  for (const std::string_view framework : {"JAX", "PyTorch"}) {
+    Process process;
+    for (const Outcome outcome : {Outcome::kRecovered, Outcome::kFatal, Outcome::kFatal}) {
+      Oom& oom = process.ooms.emplace_back();
+      oom.outcome = outcome;
+      oom.request.pool = 0;
+      oom.moment.pools.emplace_back().framework = framework;
+    }
+    EXPECT_EQ(telling_oom(process), &process.ooms[framework == "JAX" ? 1 : 2]);
+  }
+}
+
+TEST(Segments, AGapWiderThanWhatIsIdleIsNoHole) {
+  Moment moment;
+  moment.allocations = {in_layer("a", 300)};
+  moment.pools = {{"TensorFlow", std::nullopt, 400, 300, std::nullopt}};
+  moment.layout = std::make_shared<Layout>(Layout{{{1000, 100}, {1160, 100}, {9000, 100}}, {}});
+  const std::vector<Segment> segments = segments_of(moment);
+  ASSERT_EQ(segments.size(), 3U);
+  EXPECT_EQ(segments[0].bytes, 260);
+  EXPECT_EQ(segments[1].address, 9000U);
+  EXPECT_EQ(segments[2].kind, Segment::Kind::kIdle);
+  EXPECT_EQ(segments[2].bytes, 40);
 }
 
 TEST(Symbols, NamesLoseTheirParameters) {

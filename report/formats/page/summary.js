@@ -1,0 +1,95 @@
+// The verdict, the advice and the failed request.
+import { bullets, byId, element, fill, stackList, swatch } from "./dom.js";
+import { capitalised, colourOf, sizeText, VERDICTS } from "./words.js";
+
+const titled = (title, ...children) => [element("h3", {}, title), ...children];
+
+function diagnosis(detail, moment) {
+  const [cause, ...others] = moment.causes;
+  if (moment.fault) return [element("pre", {}, moment.fault)];
+  if (!cause && moment.request)
+    return titled(
+      "Cause",
+      element("p", {}, "None that whyoom knows fits. The charts show what holds the memory."),
+    );
+  if (!cause) {
+    return titled(
+      "Outcome",
+      element("p", { class: "finding" }, `The process ${detail.ending}.`),
+      detail.headroom && element("p", {}, `${capitalised(detail.headroom)}.`),
+    );
+  }
+  return [
+    ...titled("Cause", element("p", { class: "finding" }, cause.finding)),
+    ...titled("Try", bullets(cause.advice)),
+    ...(cause.useless ? titled("Will not help", element("p", {}, cause.useless)) : []),
+    others.length > 0 &&
+      element(
+        "details",
+        {},
+        element("summary", {}, "Also found"),
+        others.map((other) => [element("p", {}, other.finding), bullets(other.advice)]),
+      ),
+  ];
+}
+
+function holdersTable(title, holders) {
+  if (holders.length === 0) return [];
+  const most = d3.max(holders, (holder) => holder.bytes);
+  const row = ({ bytes, name, role, largest, place }) =>
+    element(
+      "tr",
+      { title: largest },
+      element("td", { class: "number" }, element("b", {}, sizeText(bytes))),
+      element(
+        "td",
+        { style: "width: 50%" },
+        name,
+        element("div", {
+          class: "meter",
+          style: `width: ${(100 * bytes) / most}%; background: ${colourOf(role)}`,
+        }),
+      ),
+      element("td", { class: "whole" }, role && swatch(colourOf(role)), role),
+      element("td", { class: "hint" }, place),
+    );
+  return titled(title, element("table", {}, holders.map(row)));
+}
+
+function failedRequest(request, stack) {
+  return titled(
+    "The request that failed",
+    element(
+      "details",
+      {},
+      element(
+        "summary",
+        {},
+        request.text,
+        " ",
+        element("span", { class: "hint" }, request.aftermath),
+        stack.main?.source && element("code", { class: "source" }, stack.main.source),
+      ),
+      stackList(stack),
+    ),
+    request.others.length > 0 && bullets(request.others.map((text) => `Then: ${text}`)),
+  );
+}
+
+export function showSummary(report, process, moment) {
+  const { request } = moment;
+  const run = report.runs.find((one) => one.members.includes(report.processes.indexOf(process)));
+  const who = report.processes.length > 1 ? `${process.name}: ` : "";
+  const headline = capitalised(who + moment.headline);
+  document.title = `whyoom: ${headline}`;
+  byId("summary").className = report.verdict === "no-failure" ? "" : "bad";
+  fill("verdict", VERDICTS[report.verdict], run && ` ${capitalised(run.title)}.`);
+  fill("headline", headline);
+  fill("diagnosis", diagnosis(process.detail, moment));
+  fill(
+    "holders",
+    holdersTable("What the request was for", request?.needed ?? []),
+    holdersTable("Held by", moment.holders),
+  );
+  fill("request", request && failedRequest(request, report.stacks[request.stack]));
+}
