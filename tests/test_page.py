@@ -8,7 +8,7 @@ import pytest
 from harness import MIB, PROGRAM, TESTS, TORCHES, bytes_of, line_of, python_of, read_report, run
 from viewers import FORMULA, JOBS, MARKUP, SPELLED_ESCAPES, Recordings, chromium, export, sums_by
 
-ENTER, ESCAPE, HOME, DOWN = "\ue007", "\ue00c", "\ue011", "\ue015"
+ENTER, ESCAPE, END, HOME, DOWN = "\ue007", "\ue00c", "\ue010",  "\ue011", "\ue015"
 
 
 class Page:
@@ -143,6 +143,8 @@ def test_a_leak_is_a_rising_line(show, recordings):
     ]
     assert heights == sorted(heights, reverse=True) and heights[0] - heights[-1] > 100
     assert page.text(".oom") == "out of memory" and page.text(".peak").startswith("peak")
+    assert page.text("#holders .source").endswith("@leak")
+    page.find("#timeline").send_keys(END)
     assert page.text("#timeline-reading").startswith(f"Step {recordings.moment('leak')['step']},")
     page.find("#timeline").send_keys(HOME)
     assert page.find("#timeline").get_attribute("aria-valuenow") == "0"

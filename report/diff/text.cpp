@@ -53,8 +53,7 @@ std::string side_text(const char* label, const Side& side) {
                   oom != nullptr ? "OOM" : side.shown.name,
                   when_text(moment, oom != nullptr ? oom->request.phase : std::nullopt));
   if (oom != nullptr) text += ", asking for " + request_parts(oom->request, moment)[0];
-  text += fmt::format(". It {}{}.", ending_text(process),
-                      process.step != 0 ? fmt::format(" in step {}", process.step) : "");
+  text += fmt::format(". It {}.", ending_text(process));
   return paragraph(label, text) +
          (moment.causes.empty() ? "" : paragraph("", moment.causes[0].finding));
 }
@@ -144,7 +143,7 @@ std::string largest_text(const Change& change) {
 }
 
 std::string table_of(const Comparison& comparison, Grouping grouping, const View& view) {
-  const size_t room = view.rows.value_or(kRows);
+  const size_t room = view.rows.value_or(grouping == Grouping::kRole ? journal::kRoles : kRows);
   std::vector<Change> changes = comparison.changes[static_cast<size_t>(grouping)];
   const bool with_model = has_several_models(*comparison.before.shown.moment) ||
                           has_several_models(*comparison.after.shown.moment) ||

@@ -38,7 +38,7 @@ std::string form_text(const Origin& origin) {
 std::string_view style_of(std::string_view role) {
   constexpr std::pair<std::string_view, std::string_view> kStyles[] = {
       {"parameter", "38;5;32"},     {"gradient", "38;5;74"}, {"optimizer", "38;5;36"},
-      {"activation", "38;5;172"},   {"input", "38;5;142"},   {"workspace", "38;5;175"},
+      {"activation", "38;5;172"},   {"input", "38;5;142"},   {"other", "38;5;175"},
       {"communication", "38;5;166"}};
   for (const auto& [name, style] : kStyles) {
     if (name == role) return style;

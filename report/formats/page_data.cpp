@@ -79,19 +79,6 @@ Json card_json(const Moment& moment) {
           {"remainder", unexplained_name(moment)}};
 }
 
-Json holders_json(const std::vector<Allocation>& allocations, bool with_model) {
-  Json out = Json::array();
-  for (const Holder& holder :
-       holders_of(allocations, best_grouping(allocations), kHolders, with_model)) {
-    out.push_back({{"bytes", holder.bytes},
-                   {"name", printable(holder.name)},
-                   {"role", holder.role},
-                   {"largest", printable(holder.largest)},
-                   {"place", printable(holder.place)}});
-  }
-  return out;
-}
-
 // Each block as its kind, its size, and then runs of a role (-1: a hole), bytes and a count.
 Json segments_json(const Moment& moment) {
   constexpr int64_t kFinest = 256;  // parts of a block; smaller tensors of one role are joined
@@ -203,6 +190,20 @@ class ProcessData {
     return {{"bytes", bytes}, {"counts", counts}, {"sites", sites}, {"shapes", shapes}};
   }
 
+  Json holders(const std::vector<Allocation>& allocations, bool with_model) {
+    Json out = Json::array();
+    for (const Holder& holder :
+         holders_of(allocations, best_grouping(allocations), kHolders, with_model)) {
+      out.push_back({{"bytes", holder.bytes},
+                     {"name", printable(holder.name)},
+                     {"role", holder.role},
+                     {"largest", printable(holder.largest)},
+                     {"place", printable(holder.place)},
+                     {"stack", holder.stack ? Json(stack(*holder.stack)) : Json(nullptr)}});
+    }
+    return out;
+  }
+
   Json request(const Oom& oom, bool with_model) {
     const auto text_of = [&](const Request& one) {
       return printable(fmt::format("{}", fmt::join(request_parts(one, oom.moment), " · ")));
@@ -210,15 +211,15 @@ class ProcessData {
     const Origin& origin = oom.request.origin;
     Json others = Json::array();
     for (const OtherRequest& other : oom.others) others.push_back(text_of(other.request));
-    return {{"bytes", or_null(oom.request.bytes)},
-            {"text", text_of(oom.request)},
-            {"others", others},
-            {"stack", stack(*origin.stack)},
-            {"aftermath", aftermath_text(process_, oom)},
-            {"isRecovered", oom.outcome == Outcome::kRecovered},
-            {"at", sample_of(process_, oom).allocations},
-            {"needed",
-             origin.program ? holders_json(origin.program->values, with_model) : Json::array()}};
+    return {
+        {"bytes", or_null(oom.request.bytes)},
+        {"text", text_of(oom.request)},
+        {"others", others},
+        {"stack", stack(*origin.stack)},
+        {"aftermath", aftermath_text(process_, oom)},
+        {"isRecovered", oom.outcome == Outcome::kRecovered},
+        {"at", sample_of(process_, oom).allocations},
+        {"needed", origin.program ? holders(origin.program->values, with_model) : Json::array()}};
   }
 
   std::string headline(const Shown& shown) const {
@@ -267,7 +268,7 @@ class ProcessData {
             {"notes", notes(at)},
             {"coverage", printable(coverage_text(at.coverage, process_.simulated))},
             {"hasModels", with_model},
-            {"holders", holders_json(held, with_model)},
+            {"holders", holders(held, with_model)},
             {"groups", groups(held)},
             {"segments", segments_json(at)}};
   }

@@ -45,7 +45,7 @@ export function groupsOf(report, moment) {
 }
 
 export function samplesOf(report, detail, moment) {
-  return detail.timelines[moment.device].map(
+  const samples = detail.timelines[moment.device].map(
     ([at, milliseconds, step, idle, outside, tensors]) => ({
       at,
       milliseconds,
@@ -56,4 +56,11 @@ export function samplesOf(report, detail, moment) {
       live: d3.sum(tensors) + outside,
     }),
   );
+  // Frees do not count as allocations, so they share the room up to the next one.
+  for (let first = 0, end = 0; first < samples.length; first = end) {
+    const { at } = samples[first];
+    while (samples[end]?.at === at) end++;
+    for (let i = first; i < end; i++) samples[i].at += (i - first) / (end - first);
+  }
+  return samples;
 }

@@ -11,9 +11,10 @@ const BLOCK_PIXELS = 20;
 // Largest first, in rows like words, all on one scale.
 function laidOut(blocks, width) {
   const GAP = 4;
-  const ROWS = 8;
-  const scale = width / Math.max(blocks[0].bytes, d3.sum(blocks, (block) => block.bytes) / ROWS);
+  const ROWS = 6;
+  const abreast = Math.ceil(d3.sum(blocks, (block) => block.bytes) / blocks[0].bytes / ROWS);
   const gap = blocks.length > 1000 ? 1 : GAP;
+  const scale = Math.max(width / abreast - gap, 2) / blocks[0].bytes;
   let [left, top] = [0, 0];
   return blocks.map((block) => {
     const length = Math.max(block.bytes * scale, 2);

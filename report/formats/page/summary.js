@@ -33,18 +33,20 @@ function diagnosis(detail, moment) {
   ];
 }
 
-function holdersTable(title, holders) {
+function holdersTable(report, title, holders) {
   if (holders.length === 0) return [];
   const most = d3.max(holders, (holder) => holder.bytes);
   const row = ({ bytes, name, role, largest, place }) =>
     element(
       "tr",
-      { title: largest },
+      {},
       element("td", { class: "number" }, element("b", {}, sizeText(bytes))),
       element(
         "td",
-        { style: "width: 50%" },
+        { style: "width: 60%" },
         name,
+        " ",
+        element("span", { class: "hint" }, largest),
         element("div", {
           class: "meter",
           style: `width: ${(100 * bytes) / most}%; background: ${colourOf(role)}`,
@@ -53,12 +55,18 @@ function holdersTable(title, holders) {
       element("td", { class: "whole" }, role && swatch(colourOf(role)), role),
       element("td", { class: "hint" }, place),
     );
-  return titled(title, element("table", {}, holders.map(row)));
+  const line = report.stacks[holders[0].stack].main;
+  return titled(
+    title,
+    element("table", {}, holders.map(row)),
+    line?.source &&
+      element("code", { class: "source" }, element("b", {}, line.place), " ", line.source),
+  );
 }
 
 function failedRequest(request, stack) {
   return titled(
-    "The request that failed",
+    "The request that failed: often just the last to ask",
     element(
       "details",
       {},
@@ -68,7 +76,6 @@ function failedRequest(request, stack) {
         request.text,
         " ",
         element("span", { class: "hint" }, request.aftermath),
-        stack.main?.source && element("code", { class: "source" }, stack.main.source),
       ),
       stackList(stack),
     ),
@@ -88,8 +95,8 @@ export function showSummary(report, process, moment) {
   fill("diagnosis", diagnosis(process.detail, moment));
   fill(
     "holders",
-    holdersTable("What the request was for", request?.needed ?? []),
-    holdersTable("Held by", moment.holders),
+    holdersTable(report, "What the request was for", request?.needed ?? []),
+    holdersTable(report, "Held by", moment.holders),
   );
   fill("request", request && failedRequest(request, report.stacks[request.stack]));
 }

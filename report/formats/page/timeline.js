@@ -78,6 +78,9 @@ function drawMark(svg, kind, [x1, y1, x2, y2], text, anchor) {
 
 function drawMarks(svg, x, y, peak, ceiling, requests) {
   const [left, right] = x.range();
+  const isNearCeiling = ceiling.bytes && y(peak.live) - y(ceiling.bytes) < 26;
+  const labelTop =
+    Math.min(y(peak.live + peak.idle), isNearCeiling ? y(ceiling.bytes) : Infinity) - 16;
   const side = (at) => (x(at) > (left + right) / 2 ? "end" : "start");
   if (ceiling.bytes)
     drawMark(
@@ -100,7 +103,7 @@ function drawMarks(svg, x, y, peak, ceiling, requests) {
   drawMark(
     svg,
     "peak",
-    [x(peak.at), y(peak.live) - 16, x(peak.at), y(peak.live)],
+    [x(peak.at), labelTop, x(peak.at), y(peak.live)],
     `peak ${sizeText(peak.live)}`,
     side(peak.at),
   );
@@ -115,7 +118,7 @@ function addCursor(svg, x, y, samples) {
     .attr("y1", 0)
     .attr("y2", y(0))
     .attr("visibility", "hidden");
-  let place = samples.length - 1;
+  let place = samples.indexOf(extreme(samples, 1));
   const read = (wanted) => {
     place = Math.max(0, Math.min(wanted, samples.length - 1));
     const sample = samples[place];

@@ -24,7 +24,7 @@ export const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1
 export const ROLES = {
   parameter: "the model's weights",
   optimizer: "what the optimizer keeps for each weight",
-  gradient: "one for each weight, made in backward",
+  gradient: "made in backward",
   communication: "buffers for talking to other GPUs",
   other: "any other tensor",
   input: "data given to the model",
@@ -32,7 +32,7 @@ export const ROLES = {
   workspace: "scratch space",
 };
 
-export const colourOf = (role) => `var(--${role in ROLES ? role : "other"})`;
+export const colourOf = (role) => `var(--${role in ROLES ? role : "context"})`;
 
 export const VERDICTS = {
   "gpu-memory": "The job ran out of GPU memory.",
