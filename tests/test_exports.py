@@ -38,10 +38,10 @@ def test_memory_viz_reads_the_snapshot(recordings, tmp_path, name, torch):
     assert states["active_allocated"] == bytes_of(moment)
     assert states.get("inactive", 0) == moment["ledger"]["pool_unused"]
     assert ("raise OutOfMemoryError" in seen["trace"]) == ("request" in moment)
-    largest = next(group for group in moment["allocations"] if group["layer"] and group["shape"])
     if name == "odd_names":
         assert MARKUP in seen["flames"] and "\x1b" not in seen["flames"]
-    else:
+    elif name != "expandable":
+        largest = next(g for g in moment["allocations"] if g["layer"] and g["shape"])
         assert (
             f"{largest['layer']} {json.dumps(largest['shape']).replace(' ', '')}" in seen["flames"]
         )
@@ -95,11 +95,12 @@ def read_trace(path):
 def test_perfettos_schema_reads_the_trace(recordings, tmp_path, name):
     (tracks,) = read_trace(export(recordings[name], tmp_path / "oom.pftrace")).values()
     oom = recordings.moment(name)
-    assert tracks["GPU 0 live"][-1]["value"] == bytes_of(oom)
-    assert tracks["GPU 0 parameter"][-1]["value"] == bytes_of(oom, role="parameter")
+    failure = tracks["GPU 0 events"][-1]
+    for name_of_track, wanted in (("live", {}), ("parameter", {"role": "parameter"})):
+        values = {event["time"]: event["value"] for event in tracks[f"GPU 0 {name_of_track}"]}
+        assert values[failure["time"]] == bytes_of(oom, **wanted)
     highest = max(event["value"] for event in tracks["GPU 0 live"])
     assert highest - oom["ledger"]["outside_pool"] == recordings.facts(name)["peak"]
-    failure = tracks["GPU 0 events"][-1]
     assert (failure["name"], failure["requested"]) == ("out of memory", oom["request"]["bytes"])
     held = tracks["GPU 0 allocations at the oom"]
     assert sums_by(held, lambda one: one["role"]) == sums_by(

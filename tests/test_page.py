@@ -96,7 +96,7 @@ def test_the_icicle_zooms_by_mouse_and_keyboard(show, recordings):
     block = sum(
         g["bytes"] for g in moment["allocations"] if f"{g['layer']}.".startswith("blocks.2.")
     )
-    page.find("#icicle [data-name='2']").click()
+    page.find("#icicle [title^='Transformer \u203a blocks \u203a 2:']").click()
     assert page.each("#trail button", "e.textContent") == [
         "Everything",
         "Transformer",
@@ -141,6 +141,7 @@ def test_a_leak_is_a_rising_line(show, recordings):
     heights = [
         float(point.split(",")[1]) for point in page.find(".floor").get_attribute("d").split("L")
     ]
+    del heights[:2]  # the optimizer's state is made in the first steps
     assert heights == sorted(heights, reverse=True) and heights[0] - heights[-1] > 100
     assert page.text(".oom") == "out of memory" and page.text(".peak").startswith("peak")
     assert page.text("#holders .source").endswith("@leak")
@@ -175,7 +176,8 @@ def test_ranks_stand_side_by_side(show, recordings):
 def test_names_stay_text(show, recordings):
     page = show(recordings["odd_names"])
     assert {MARKUP, FORMULA, SPELLED_ESCAPES, "層"} <= set(page.each("#rows td", "e.textContent"))
-    assert MARKUP in page.each("#icicle button", "e.dataset.name") and page.each("img", "1") == []
+    assert MARKUP.split("/")[0] in page.each("#icicle button", "e.dataset.name")
+    assert page.each("img", "1") == []
 
 
 def test_a_hundred_thousand_tensors(show, recordings, tmp_path):

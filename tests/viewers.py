@@ -44,7 +44,7 @@ class Recordings:
     def moment(self, name):
         """The first process's last OOM, or else its peak."""
         process = read_report(self[name])["processes"][0]
-        return (process["ooms"] or process["peaks"])[-1]
+        return process["ooms"][-1] if process["ooms"] else process["peaks"][0]
 
     def facts(self, name):
         return json.loads((self[name] / "facts.json").read_text())

@@ -201,9 +201,9 @@ void write_snapshot(const Report& report, const View& view, std::ostream& out) {
   }
   std::map<int64_t, Device> devices;
   for (const Shown& shown : moments_shown(*process, view)) {
-    // A pool in host memory is numbered after the GPUs.
-    const int64_t next = devices.empty() ? 0 : devices.rbegin()->first + 1;
-    devices[shown.moment->gpu ? *shown.moment->gpu : next] = {shown, segments_of(*shown.moment)};
+    // The viewer knows only GPUs. A pool in host memory, which comes last, stands in for none.
+    if (shown.moment->gpu || devices.empty())
+      devices[shown.moment->gpu.value_or(0)] = {shown, segments_of(*shown.moment)};
   }
   out << Snapshot().of(devices);
 }

@@ -43,22 +43,22 @@ function holdersTable(report, title, holders) {
       element("td", { class: "number" }, element("b", {}, sizeText(bytes))),
       element(
         "td",
-        { style: "width: 60%" },
+        { style: "width: 100%" },
         name,
         " ",
-        element("span", { class: "hint" }, largest),
+        element("span", { class: "hint whole" }, largest),
         element("div", {
           class: "meter",
           style: `width: ${(100 * bytes) / most}%; background: ${colourOf(role)}`,
         }),
       ),
       element("td", { class: "whole" }, role && swatch(colourOf(role)), role),
-      element("td", { class: "hint" }, place),
+      element("td", { class: "hint whole" }, place),
     );
   const line = report.stacks[holders[0].stack].main;
   return titled(
     title,
-    element("table", {}, holders.map(row)),
+    element("div", { class: "wide" }, element("table", {}, holders.map(row))),
     line?.source &&
       element("code", { class: "source" }, element("b", {}, line.place), " ", line.source),
   );

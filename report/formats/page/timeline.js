@@ -122,8 +122,8 @@ function addCursor(svg, x, y, samples) {
   const read = (wanted) => {
     place = Math.max(0, Math.min(wanted, samples.length - 1));
     const sample = samples[place];
-    const parts = BANDS.filter(({ key }) => sample[key] > 0).map(
-      ({ key, name }) => `${name} ${sizeText(sample[key])}`,
+    const parts = BANDS.filter(({ key }) => sample[key] > 0).map(({ key, name }) =>
+      `${name} ${sizeText(sample[key])}`.replaceAll(" ", "\u00a0"),
     );
     const text = `${sample.step ? `Step ${sample.step}, ` : "After "}${(sample.milliseconds / 1000).toFixed(1)} s: ${sizeText(sample.live)} live · ${parts.join(", ")}`;
     fill("timeline-reading", text);
