@@ -8,7 +8,7 @@ import pytest
 from harness import MIB, PROGRAM, TESTS, TORCHES, bytes_of, line_of, python_of, read_report, run
 from viewers import FORMULA, JOBS, MARKUP, SPELLED_ESCAPES, Recordings, chromium, export, sums_by
 
-ENTER, ESCAPE, END, HOME, DOWN = "\ue007", "\ue00c", "\ue010",  "\ue011", "\ue015"
+ENTER, ESCAPE, END, HOME, DOWN = "\ue007", "\ue00c", "\ue010", "\ue011", "\ue015"
 
 
 class Page:

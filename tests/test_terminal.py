@@ -195,13 +195,14 @@ def test_diff_of_a_fix(recordings):
     assert text_of("diff", recordings["leak"], recordings["leak"]).count("No change.") == 3
 
 
-def test_diff_names_a_changed_setting(tmp_path):
-    command = [sys.executable, "-S", TESTS / "jobs/rank.py"]
-    run(tmp_path / "a", [*command, "take=20"], keep=True)
-    run(tmp_path / "b", [*command, "take=50"], keep=True, env={"PYTORCH_CUDA_ALLOC_CONF": "x:1"})
+def test_diff_names_a_changed_setting_only_if_both_are_known(tmp_path):
+    command, setting = [sys.executable, "-S", TESTS / "jobs/rank.py"], "PYTORCH_CUDA_ALLOC_CONF"
+    run(tmp_path / "a", [*command, "take=20", "overflow"])
+    run(tmp_path / "b", [*command, "take=50", "overflow"], env={setting: "x:1"})
+    run(tmp_path / "c", command, keep=True, env={setting: "x:1"})
     text = text_of("diff", tmp_path / "a", tmp_path / "b")
-    assert "B holds 30.0 MiB more" in text and "PYTORCH_CUDA_ALLOC_CONF: unset -> x:1" in text
-    assert "take=50" in text
+    assert "B holds 30.0 MiB more" in text and f"{setting}: unset -> x:1" in text
+    assert "take=50" in text and setting not in text_of("diff", tmp_path / "b", tmp_path / "c")
 
 
 @pytest.mark.long

@@ -133,7 +133,12 @@ std::map<std::string, std::string> facts_of(const Side& side) {
   return facts;
 }
 
-// A setting that is absent was not set. Any other fact that is absent was not seen.
+// The recorder reads the settings at a failure, so a clean run may have none that are known.
+bool has_settings(const Process& process) {
+  return !process.settings.empty() || process.oom_count > 0 || process.fault;
+}
+
+// Among known settings, one that is absent was not set. Any other absent fact was not seen.
 std::vector<Fact> facts_between(const Side& before, const Side& after) {
   std::map<std::string, Fact> all;
   for (const auto& [name, value] : facts_of(before)) all[name].before = value;
@@ -142,8 +147,9 @@ std::vector<Fact> facts_between(const Side& before, const Side& after) {
   for (const auto& [name, fact] : all) {
     const bool is_setting =
         before.process->settings.contains(name) || after.process->settings.contains(name);
-    if (fact.before != fact.after && (is_setting || (fact.before && fact.after)))
-      facts.push_back({name, fact.before, fact.after});
+    const bool is_known = is_setting ? has_settings(*before.process) && has_settings(*after.process)
+                                     : fact.before && fact.after;
+    if (is_known && fact.before != fact.after) facts.push_back({name, fact.before, fact.after});
   }
   return facts;
 }
