@@ -41,9 +41,8 @@ def main(whyoom: str, python: str, folder: Path) -> None:
     page = folder / "oom.html"
     start = time.perf_counter()
     subprocess.run([whyoom, "report", folder / "many", "-o", page], check=True)
-    print(
-        f"Simulated: {page.stat().st_size / 1e6:.1f} MB, made in {time.perf_counter() - start:.1f} s"
-    )
+    seconds = time.perf_counter() - start
+    print(f"Simulated: {page.stat().st_size / 1e6:.1f} MB, made in {seconds:.1f} s")
     times = seconds_to_show(page)
     print(f"drawn after {statistics.median(times):.2f} s, and at worst {max(times):.2f} s")
 

@@ -45,7 +45,7 @@ export function groupsOf(report, moment) {
 }
 
 export function samplesOf(report, detail, moment) {
-  const samples = detail.timelines[moment.device].map(
+  const samples = (detail.timelines[moment.device] ?? []).map(
     ([at, milliseconds, step, idle, outside, tensors]) => ({
       at,
       milliseconds,
