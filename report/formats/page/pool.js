@@ -24,13 +24,22 @@ function laidOut(blocks, width) {
   });
 }
 
-function* runsOf(block) {
+// Neighbours of one role are drawn as one until they are wide enough to see.
+function runsOf(block) {
+  const LEAST_PIXELS = 5;
+  const runs = [];
   let left = block.left;
   for (const [role, bytes, count] of block.runs) {
     const length = (block.length * bytes) / block.bytes;
-    yield { role, bytes, count, left, length };
+    if (runs.at(-1)?.role !== role || runs.at(-1).length >= LEAST_PIXELS)
+      runs.push({ role, bytes: 0, count: 0, left, length: 0 });
+    const run = runs.at(-1);
+    run.bytes += bytes;
+    run.count += count;
+    run.length += length;
     left += length;
   }
+  return runs;
 }
 
 function poolCanvas(report, blocks, label) {
@@ -56,12 +65,12 @@ function poolCanvas(report, blocks, label) {
     strokeStyle: edge,
   });
   for (const block of placed) {
-    for (const { role, bytes, left, length } of runsOf(block)) {
+    for (const { role, bytes, count, left, length } of runsOf(block)) {
       pen.fillStyle = role === HOLE ? idle : colours[role];
       pen.fillRect(
         left,
         block.top,
-        length > 4 && role !== HOLE ? length - 0.7 : length,
+        length > 4 && count === 1 ? length - 0.7 : length,
         BLOCK_PIXELS,
       );
       pen.fillStyle = ink;
@@ -76,7 +85,7 @@ function poolCanvas(report, blocks, label) {
     const block = placed.find(
       (one) => offsetY >= one.top && offsetY < one.top + ROW_PIXELS && isUnder(one),
     );
-    const run = block && [...runsOf(block)].find(isUnder);
+    const run = block && runsOf(block).find(isUnder);
     const what =
       run &&
       (run.role === HOLE ? "a hole" : counted(run.count, `${report.roles[run.role]} tensor`));

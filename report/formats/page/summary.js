@@ -64,9 +64,10 @@ function holdersTable(report, title, holders) {
   );
 }
 
-function failedRequest(request, stack) {
+function failedRequest(request, stack, { capacity }) {
+  const isSmall = request.bytes !== null && request.bytes < capacity / 10;
   return titled(
-    "The request that failed: often just the last to ask",
+    `The request that failed${isSmall ? ": often just the last to ask" : ""}`,
     element(
       "details",
       {},
@@ -98,5 +99,8 @@ export function showSummary(report, process, moment) {
     holdersTable(report, "What the request was for", request?.needed ?? []),
     holdersTable(report, "Held by", moment.holders),
   );
-  fill("request", request && failedRequest(request, report.stacks[request.stack]));
+  fill(
+    "request",
+    request && failedRequest(request, report.stacks[request.stack], moment.card.ledger),
+  );
 }
