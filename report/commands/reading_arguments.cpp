@@ -45,14 +45,14 @@ void add_view_options(CLI::App& command, View& view, Output& output) {
           "--rank", [&view](int rank) { view.rank = rank; },
           "Show this rank, not the first to fail or the fullest")
       ->type_name("N");
-  add("--by", "", "Group the tables' rows by this", [](const std::string& text, View& into) {
+  add("--by", "KEY", "Group the tables' rows by this", [](const std::string& text, View& into) {
     into.grouping = static_cast<Grouping>(std::ranges::find(kGroupings, text) - kGroupings.begin());
   })->check(CLI::IsMember(std::vector<std::string>(kGroupings.begin(), kGroupings.end())));
   add("--top", "N|all", "Show this many rows in each table", read_rows);
   command
       .add_option("--color", output.colour,
                   "The default, auto, is on a terminal unless NO_COLOR is set")
-      ->type_name("")
+      ->type_name("WHEN")
       ->check(CLI::IsMember({"auto", "always", "never"}));
 }
 
@@ -66,7 +66,7 @@ Command add_report(CLI::App& app) {
   report
       ->add_option("--format", options->format,
                    "The default follows the file's extension, or is text")
-      ->type_name("")
+      ->type_name("FORMAT")
       ->check(CLI::IsMember(formats));
   add_view_options(*report, options->view, options->output);
   report->add_flag("--stacks", options->view.has_stacks,
@@ -87,7 +87,7 @@ Command add_diff(CLI::App& app) {
   diff->add_option("A", options->before, "The earlier recording, or a job's folder")->required();
   diff->add_option("B", options->after, "The later one")->required();
   diff->add_option("--format", options->format, "The default is text")
-      ->type_name("")
+      ->type_name("FORMAT")
       ->check(CLI::IsMember({"text", "json"}));
   add_view_options(*diff, options->view, options->output);
   diff->footer(
