@@ -1,6 +1,7 @@
 add_library(analyzer STATIC
   differences.cpp ending.cpp folding.cpp gaps.cpp holes.cpp ledger.cpp libraries.cpp loading.cpp
-  origins.cpp ranking.cpp recording.cpp replay.cpp runs.cpp sizes.cpp stacks.cpp symbol_table.cpp
+  origins.cpp ranking.cpp recording.cpp replay.cpp runs.cpp sizes.cpp stacks.cpp step_need.cpp
+  symbol_table.cpp
   symbols.cpp terminal.cpp user_line.cpp verdict.cpp log.cpp
   outside/cgroup.cpp outside/nvml.cpp outside/processes.cpp outside/survey.cpp outside/versions.cpp
   outside/vitals.cpp)
