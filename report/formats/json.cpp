@@ -8,6 +8,7 @@
 #include "report/formats/formats.h"
 #include "report/formats/phrases.h"
 #include "report/loading.h"
+#include "report/step_need.h"
 
 namespace whyoom::report {
 namespace {
@@ -178,10 +179,13 @@ Json moment_with_raw_groups(const Moment& moment) {
   return out;
 }
 
-Json oom_json(const Oom& oom) {
+Json oom_json(const Process& process, const Oom& oom) {
+  const std::optional<StepNeed> need = step_need(process, oom);
   Json out{{"outcome", kOutcomes[static_cast<size_t>(oom.outcome)]},
            {"request", request_json(oom.request)},
-           {"others", list_of(oom.others, other_json)}};
+           {"others", list_of(oom.others, other_json)},
+           {"step_needs", need ? Json{{"bytes", need->bytes}, {"lower_bound", need->is_lower_bound}}
+                               : Json(nullptr)}};
   Json moment = moment_with_raw_groups(oom.moment);
   for (auto field = moment.begin(); field != moment.end(); ++field) {
     out[field.key()] = std::move(field.value());
@@ -224,7 +228,7 @@ Json process_json(const Process& process) {
   out["copy_age"] = or_null(process.copy_age);
   out["host_memory"] = process.host_memory ? host_json(*process.host_memory) : Json(nullptr);
   out["oom_count"] = process.oom_count;
-  out["ooms"] = list_of(process.ooms, oom_json);
+  out["ooms"] = list_of(process.ooms, [&](const Oom& oom) { return oom_json(process, oom); });
   out["fault"] = process.fault ? fault_json(*process.fault) : Json(nullptr);
   out["versions"] = Json::object();
   for (const auto& [name, version] : process.versions) out["versions"][name] = version;

@@ -217,6 +217,7 @@ class ProcessData {
         {"others", others},
         {"stack", stack(*origin.stack)},
         {"aftermath", aftermath_text(process_, oom)},
+        {"stepNeed", step_need_text(process_, oom)},
         {"isRecovered", oom.outcome == Outcome::kRecovered},
         {"at", sample_of(process_, oom).allocations},
         {"needed", origin.program ? holders(origin.program->values, with_model) : Json::array()}};

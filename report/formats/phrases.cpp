@@ -7,6 +7,7 @@
 #include <set>
 
 #include "report/sizes.h"
+#include "report/step_need.h"
 #include "report/terminal.h"
 #include "report/user_line.h"
 
@@ -189,6 +190,17 @@ std::string aftermath_text(const Process& process, const Oom& oom) {
                        oom.allocations_after, ending_text(process));
   }
   return process.exit_code ? "" : fmt::format("The job then {}.", ending_text(process));
+}
+
+std::string step_need_text(const Process& process, const Oom& oom) {
+  const std::optional<StepNeed> need = step_need(process, oom);
+  if (!need) return {};
+  const std::string size = size_text(need->bytes);
+  if (!need->is_lower_bound) return fmt::format("About {}, going by the finished steps.", size);
+  return fmt::format("At least {}: {}.", size,
+                     oom.history.largest_finished_peak != 0
+                         ? "it had passed the finished steps"
+                         : "no step had finished. `whyoom fit` finds the rest");
 }
 
 std::string command_text(const Process& process) {

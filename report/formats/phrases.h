@@ -26,6 +26,8 @@ std::string device_in_full(const Moment& moment);
 std::string oom_text(const Oom& oom);
 // What the job did after it. Empty if it simply exited.
 std::string aftermath_text(const Process& process, const Oom& oom);
+// What the whole step would have needed. Empty if that is not known.
+std::string step_need_text(const Process& process, const Oom& oom);
 // The ledger's remainder, with the unmeasured rows that it holds.
 std::string unexplained_name(const Moment& moment);
 std::string coverage_text(const Coverage& seen, bool simulated);

@@ -181,6 +181,8 @@ std::string failure_within(const Process& process, const Oom& oom, const View& v
   out += other_failures(oom);
   if (const std::string next = aftermath_text(process, oom); !next.empty())
     out += paragraph("", next);
+  if (const std::string need = step_need_text(process, oom); !need.empty())
+    out += paragraph("STEP NEEDS", need);
   out += "\n" + state(process, oom.moment, view, oom.request.origin, room) + copy_note(process);
   if (const Bytes hole = oom.largest_hole; hole && oom.request.bytes &&
                                            *hole >= static_cast<int64_t>(*oom.request.bytes) &&

@@ -58,6 +58,10 @@ def varies():
     train(rows=lambda step: batch // (1 + step % 4))
 
 
+def doubles():
+    train(rows=lambda step: batch * (2 if step == 5 else 1))
+
+
 def cached():
     """A pool without a limit keeps every one of these blocks."""
     for size in range(100, 600, 100):
