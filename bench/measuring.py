@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-import json
+import contextlib
 import os
+import statistics
 import subprocess
+import sys
 import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Callable
 
 HERE = Path(__file__).parent
+Ask = Callable[[str], float]
+Job = tuple[Sequence[str], bool]  # a script with its arguments, and whether whyoom records it
 
 
 def variables(is_recorded: bool) -> dict[str, str]:
@@ -20,20 +24,54 @@ def variables(is_recorded: bool) -> dict[str, str]:
     return {**others, "LD_PRELOAD": ":".join(kept), "OMP_NUM_THREADS": "1"}
 
 
-def figures_of(command: list[str], is_recorded: bool) -> dict[str, float]:
-    printed = subprocess.check_output(command, env=variables(is_recorded))
-    figures: dict[str, float] = json.loads(printed)
-    return figures
+def python_command(script: str, *arguments: str) -> list[str]:
+    return [sys.executable, "-Wignore", str(HERE / script), *arguments]
 
 
-def cpu_seconds(step: Callable[[], object], times: int) -> float:
-    """Other work on the machine only ever adds time, so the fast steps are the true ones."""
+def serve(measures: Mapping[str, Callable[[], float]]) -> None:
+    """The job's side of `started`."""
+    for line in sys.stdin:
+        print(measures[line.strip()](), flush=True)
+
+
+@contextlib.contextmanager
+def started(job: Job) -> Iterator[Ask]:
+    command, pipe = python_command(*job[0]), subprocess.PIPE
+    with subprocess.Popen(command, env=variables(job[1]), stdin=pipe, stdout=pipe) as child:
+
+        def ask(name: str) -> float:
+            assert child.stdin and child.stdout
+            os.write(child.stdin.fileno(), f"{name}\n".encode())
+            return float(child.stdout.readline())
+
+        yield ask
+
+
+def compare(jobs: Sequence[Job], names: Sequence[str], turns: int) -> dict[str, list[float]]:
+    """For each name: the first job's figure, and what each of the others adds to it.
+
+    A machine's speed drifts, so the jobs take short turns. A process's speed depends on where its
+    memory lies, so they are started several times.
+    """
+    rows: dict[str, list[list[float]]] = {name: [] for name in names}
+    for _ in range(5):
+        with contextlib.ExitStack() as stack:
+            asks = [stack.enter_context(started(job)) for job in jobs]
+            for name in names:
+                for _ in range(turns):
+                    bare, *others = (ask(name) for ask in asks)
+                    rows[name].append([bare, *(other - bare for other in others)])
+    return {name: [statistics.median(column) for column in zip(*rows[name])] for name in names}
+
+
+def cpu_seconds(step: Callable[[], object], times: int = 4) -> float:
+    """Other work on the machine only ever adds time, so the fastest step is the true one."""
     seconds = []
     for _ in range(times):
         start = time.process_time()
         step()
         seconds.append(time.process_time() - start)
-    return sorted(seconds)[times // 20]
+    return min(seconds)
 
 
 def resident_mib() -> float:

@@ -1,16 +1,13 @@
-"""pytorch_job.py [--history]: prints the CPU time and the tensors of a step of each workload.
-
-With --history, also the time under PyTorch's own recorder.
-"""
+"""pytorch_job.py [STACKS]: measures three workloads. STACKS turns on PyTorch's own recorder."""
 
 from __future__ import annotations
 
-import json
 import sys
+from functools import partial
 from typing import Callable
 
 import torch
-from measuring import cpu_seconds, resident_mib
+from measuring import cpu_seconds, resident_mib, serve
 from torch import nn
 from torchvision.models import resnet18
 
@@ -70,26 +67,30 @@ def generation() -> Step:
     return step
 
 
-def tensors_made() -> int:
-    return int(torch.cuda.memory_stats()["allocation.all.allocated"])
+def tensors_of(step: Step) -> float:
+    def made() -> int:
+        return int(torch.cuda.memory_stats()["allocation.all.allocated"])
+
+    step()
+    before = made()
+    step()
+    return made() - before
+
+
+def resident_with_many() -> float:
+    _held = [torch.empty(1, device="cuda") for _ in range(LIVE_TENSORS)]
+    return resident_mib()
 
 
 def main() -> None:
-    figures: dict[str, float] = {}
-    steps = {workload.__name__: workload() for workload in (transformer, resnet, generation)}
-    for name, step in steps.items():
-        figures[name] = cpu_seconds(step, 100)
-        before = tensors_made()
-        step()
-        figures[f"{name} tensors"] = tensors_made() - before
-    held = [torch.empty(1, device="cuda") for _ in range(LIVE_TENSORS)]
-    figures["resident"] = resident_mib()
-    del held
-    for stacks in ("python", "all") if "--history" in sys.argv else ():
-        torch.cuda.memory._record_memory_history(stacks=stacks, max_entries=100_000)
-        figures.update({f"{name} {stacks}": cpu_seconds(step, 60) for name, step in steps.items()})
-        torch.cuda.memory._record_memory_history(None)
-    print(json.dumps(figures))
+    measures: dict[str, Callable[[], float]] = {"resident": resident_with_many}
+    for workload in (transformer, resnet, generation):
+        step = workload()
+        measures[workload.__name__] = partial(cpu_seconds, step)
+        measures[f"{workload.__name__} tensors"] = partial(tensors_of, step)
+    if len(sys.argv) > 1:
+        torch.cuda.memory._record_memory_history(stacks=sys.argv[1], max_entries=100_000)
+    serve(measures)
 
 
 main()

@@ -2,28 +2,27 @@
 
 from __future__ import annotations
 
+import json
 import os
 import statistics
 import subprocess
 import sys
 import time
 
-from measuring import HERE, figures_of, variables
+from measuring import compare, python_command, variables
 
-JOB = [sys.executable, "-Wignore", str(HERE / "scale_job.py")]
+JOB = python_command("scale_job.py")
 
 
 def threads() -> None:
-    rounds = [[figures_of([*JOB, "threads"], is_on) for is_on in (False, True)] for _ in range(3)]
-    for side, name in enumerate(("bare", "under whyoom")):
-        one, two = (min(run[side][count] for run in rounds) * 1e6 for count in ("one", "two"))
-        print(
-            f"A tensor {name}: {one:.2f} us on one thread, {two:.2f} on two: {two / one:.2f} times."
-        )
+    script = ["scale_job.py", "threads"]
+    times = compare([(script, False), (script, True)], ("one", "two"), 60)
+    for name, one, two in zip(("A tensor takes", "whyoom adds"), times["one"], times["two"]):
+        print(f"{name} {one * 1e6:.2f} us on one thread, {two * 1e6:.2f} on two: x{two / one:.2f}.")
 
 
 def soak() -> None:
-    figures = figures_of([*JOB, "soak", str(10**8)], True)
+    figures = json.loads(subprocess.check_output([*JOB, "soak", str(10**8)], env=variables(True)))
     for count in (10**7, 10**8):
         print(
             f"After {count:,} allocations: {figures[f'resident {count}']:.1f} MiB resident, "
@@ -32,7 +31,7 @@ def soak() -> None:
 
 
 def start() -> None:
-    (library,) = (path for path in os.environ["LD_PRELOAD"].split(":") if "libwhyoom" in path)
+    (library,) = (p for p in os.environ["LD_PRELOAD"].split(":") if p.endswith("libwhyoom.so"))
 
     def seconds(env: dict[str, str]) -> float:
         began = time.perf_counter()

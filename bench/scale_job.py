@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import torch
-from measuring import cpu_seconds, resident_mib
+from measuring import cpu_seconds, resident_mib, serve
 
 AT_ONCE = 1000  # one operator makes this many tensors, with the GIL released
 
@@ -26,9 +26,12 @@ def threads() -> None:
             torch.unbind_copy(source)
 
     with ThreadPoolExecutor(2) as pool:
-        one = cpu_seconds(lambda: list(pool.map(work, sources[:1])), 60)
-        two = cpu_seconds(lambda: list(pool.map(work, sources)), 60)
-    print(json.dumps({"one": one / (4 * AT_ONCE), "two": two / (8 * AT_ONCE)}))
+
+        def each(count: int) -> float:
+            seconds = cpu_seconds(lambda: list(pool.map(work, sources[:count])), 1)
+            return seconds / (count * 4 * AT_ONCE)
+
+        serve({"one": lambda: each(1), "two": lambda: each(2)})
 
 
 def soak(allocations: int) -> None:
@@ -54,7 +57,7 @@ def fail(tensors: int) -> None:
     held = [torch.empty(1 + i % 100, device="cuda") for i in range(tensors)]
     print(time.time(), flush=True)
     with contextlib.suppress(torch.OutOfMemoryError):
-        torch.empty(1 << 40, len(held), device="cuda")
+        torch.empty(1 << 20, len(held), device="cuda")
     os._exit(1)  # freeing the tensors is the job's own time
 
 

@@ -1,12 +1,10 @@
-"""tensorflow_steps.py: prints the CPU time of a training step, eager and as a graph."""
+"""tensorflow_steps.py: measures a training step, eager and as a graph."""
 
 from __future__ import annotations
 
-import json
-
 import keras
 import tensorflow as tf
-from measuring import cpu_seconds
+from measuring import cpu_seconds, serve
 
 model = keras.Sequential([keras.layers.Dense(64, "relu") for _ in range(12)])
 optimizer = keras.optimizers.Adam()
@@ -19,4 +17,5 @@ def step() -> None:
     optimizer.apply(tape.gradient(loss, model.trainable_weights), model.trainable_weights)
 
 
-print(json.dumps({"eager": cpu_seconds(step, 40), "graph": cpu_seconds(tf.function(step), 400)}))
+graph = tf.function(step)
+serve({"eager": lambda: cpu_seconds(step, 2), "graph": lambda: cpu_seconds(graph, 30)})

@@ -1,7 +1,7 @@
 add_library(whyoom SHARED
-  blocks.cpp driver.cpp ending.cpp launch.cpp linker.cpp loaded_objects.cpp message.cpp native_stack.cpp
-  placement.cpp pool.cpp private_heap.cpp recorder.cpp scope.S scope.cpp secrets.cpp
-  steps.cpp thread_state.cpp watcher.cpp
+  blocks.cpp driver.cpp ending.cpp launch.cpp linker.cpp loaded_objects.cpp loader.cpp message.cpp
+  native_stack.cpp placement.cpp pool.cpp private_heap.cpp recorder.cpp scope.S scope.cpp
+  secrets.cpp short_lock.cpp steps.cpp thread_state.cpp unwinder.cpp watcher.cpp
   ../cupti/library.cpp ../cupti/source.cpp
   cuda/arrays.cpp cuda/books.cpp cuda/contexts.cpp cuda/faults.cpp cuda/graphs.cpp cuda/hooks.cpp
   cuda/imports.cpp cuda/plain.cpp cuda/stream_ordered.cpp cuda/virtual_memory.cpp
@@ -21,14 +21,20 @@ add_library(whyoom SHARED
 # The job's exceptions pass through our frames, and its unwinder must find no handler of our
 # private C++ runtime there. scope.S does the only clean-up that is needed.
 target_compile_options(whyoom PRIVATE
-  $<$<COMPILE_LANGUAGE:CXX>:-fno-exceptions -fasynchronous-unwind-tables -fvisibility=hidden>)
+  $<$<COMPILE_LANGUAGE:CXX>:-fno-exceptions -fasynchronous-unwind-tables -fvisibility=hidden -fno-plt>)
 target_link_libraries(whyoom PRIVATE journal_writer ${CMAKE_DL_LIBS})
 target_link_options(whyoom PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
                     LINKER:-z,nodelete LINKER:-z,now LINKER:-z,defs LINKER:-Bsymbolic-functions)
 set_target_properties(whyoom PROPERTIES LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 
-target_sources(whyoom PRIVATE loader.cpp unwinder.cpp)
 target_link_options(whyoom PRIVATE LINKER:--wrap=_Unwind_Find_FDE LINKER:--wrap=dl_iterate_phdr)
+
+# A tensor's path crosses many files. What the linker alone refers to is left out of that.
+include(CheckIPOSupported)
+check_ipo_supported(RESULT can_optimize_whole LANGUAGES CXX)
+set_target_properties(whyoom journal_writer PROPERTIES
+                      INTERPROCEDURAL_OPTIMIZATION_RELEASE ${can_optimize_whole})
+set_source_files_properties(private_heap.cpp unwinder.cpp PROPERTIES COMPILE_OPTIONS -fno-lto)
 
 # A sanitizer calls dlsym while it starts, before instrumented code can run.
 set_source_files_properties(hooks/dlsym.cpp linker.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)

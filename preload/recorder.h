@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "journal/writer.h"
+#include "preload/short_lock.h"
 
 namespace whyoom {
 
@@ -65,7 +66,7 @@ class Recorder {
   static inline std::atomic<Recorder*> active_ = nullptr;
   static inline std::atomic<Recorder*> started_ = nullptr;
 
-  std::mutex mutex_;
+  ShortLock mutex_;
   journal::Writer writer_;
   std::array<std::atomic<bool>, journal::kMaxGpus> known_devices_{};
   std::atomic<bool> is_watched_ = false;

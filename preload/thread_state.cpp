@@ -40,6 +40,10 @@ ThreadState& ThreadState::get() {
   return *current;
 }
 
+bool ThreadState::is_in_optimizer_step() {
+  return current != nullptr && current->activity.in_optimizer_step;
+}
+
 // The old states leak: their ids belong to the parent's recording, and a hook may be using one.
 void ThreadState::forget_all_after_fork() {
   new (&spares_mutex) std::mutex;

@@ -39,6 +39,7 @@ struct Definition {
 struct ThreadState {
   // An ended thread's state goes to the next new one: some jobs start threads for every step.
   static ThreadState& get();
+  static bool is_in_optimizer_step();  // without making a state
   static void forget_all_after_fork();
 
   Activity activity;

@@ -136,7 +136,7 @@ const Word* hooked_entry_point() {
   if (!real_table.compare_exchange_strong(first, table)) {
     return first == table && our_table != nullptr ? our_table.load() : table;
   }
-  const size_t words = table[0] / sizeof(Word);
+  const size_t words = static_cast<uint32_t>(table[0]) / sizeof(Word);
   auto* copy = new Word[words];  // JAX keeps it for good
   std::copy_n(table, words, copy);
   const auto patch = [&](Function function, Plugin::Entry hook) {

@@ -3,6 +3,24 @@
 #include "journal/flat_map.h"
 
 namespace whyoom::python {
+namespace {
+
+// Faster than std::hash, as no piece waits for the one before it.
+uint64_t mix_text(uint64_t seed, std::string_view text) {
+  constexpr size_t kPiece = 16;
+  uint64_t sum = text.size();
+  if (text.size() < kPiece) {
+    for (const char byte : text) sum = sum * 257 + byte;
+    return journal::mix(seed, sum);
+  }
+  for (size_t at = 0; at < text.size(); at += kPiece) {
+    const char* piece = &text[std::min(at, text.size() - kPiece)];
+    sum += journal::mix(read_at<uint64_t>(piece, 0) + at, read_at<uint64_t>(piece, 8));
+  }
+  return journal::mix(seed, sum);
+}
+
+}  // namespace
 
 Frame Frame::innermost() {
   const Api* python = api();
@@ -56,14 +74,13 @@ Object* Frame::slot(int index) const {
   return in_cell ? read_at<Object*>(value, kReferent) : value;
 }
 
-uint64_t Frame::fingerprint() const {
+uint64_t Frame::hash_of_code() const {
   const auto* lines = read_at<const char*>(code(), layout_->code_line_table);
   const auto line_bytes = read_at<size_t>(lines, kObjectSize);
   const std::string_view first_lines(lines + kBytesData, std::min<size_t>(line_bytes, 64));
-  const std::hash<std::string_view> hash;
   uint64_t print = journal::mix(line_bytes, read_at<int>(code(), layout_->code_first_line));
   for (const std::string_view part : {raw_text(file()), raw_text(function()), first_lines}) {
-    print = journal::mix(print, hash(part));
+    print = mix_text(print, part);
   }
   return print;
 }

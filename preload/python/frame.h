@@ -41,7 +41,11 @@ class Frame {
   Object* self() const { return local(0); }
 
   // Tells this code from other code that later gets the same address.
-  uint64_t fingerprint() const;
+  uint64_t fingerprint() const {
+    const uint32_t serial =
+        layout_->code_serial != kAbsent ? read_at<uint32_t>(code(), layout_->code_serial) : 0;
+    return serial != 0 ? serial : hash_of_code();
+  }
 
  private:
   // Skips the interpreter's own entry frames, which have no code.
@@ -53,6 +57,7 @@ class Frame {
   }
 
   Object* slot(int index) const;
+  uint64_t hash_of_code() const;
 
   // From 3.14 on, a frame's references have flags in their low bits.
   Object* reference_at(int offset) const {

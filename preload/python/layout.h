@@ -25,19 +25,20 @@ struct Layout {
   int code_line_table;
   int ascii_text;
   int wide_text;
+  int code_serial;  // counts up as code objects are made, until it runs out and stays zero
 };
 
 // clang-format off
 constexpr std::array<Layout, 8> kLayouts = {{
-//     thread cframe  caller code instr locals owner    instrs   file first count lines ascii wide
-  { 8, 24, kAbsent,   24,    32,  104,  360,   kAbsent, kAbsent, 104, 40,   28,   120,  48,   72},
-  { 9, 24, kAbsent,   24,    32,  104,  360,   kAbsent, kAbsent, 104, 40,   28,   120,  48,   72},
-  {10, 24, kAbsent,   24,    32,   96,  352,   kAbsent, kAbsent, 104, 40,   28,   120,  48,   72},
-  {11, 56,       8,   48,    32,   56,   72,   kAbsent,     184, 112, 72,   80,   136,  48,   72},
-  {12, 56,       0,    8,     0,   56,   72,        70,     192, 112, 68,   80,   136,  40,   56},
-  {13, 72, kAbsent,    8,     0,   56,   72,        70,     200, 112, 68,   80,   136,  40,   56},
-  {14, 72, kAbsent,    8,     0,   56,   80,        74,     208, 112, 68,   80,   136,  40,   56},
-  {15, 72, kAbsent,    8,     0,   56,   80,        74,     208, 112, 68,   80,   136,  40,   56},
+//     thread cframe  caller code instr locals owner    instrs   file first count lines ascii wide serial
+  { 8, 24, kAbsent,   24,    32,  104,  360,   kAbsent, kAbsent, 104, 40,   28,   120,  48,   72,  kAbsent},
+  { 9, 24, kAbsent,   24,    32,  104,  360,   kAbsent, kAbsent, 104, 40,   28,   120,  48,   72,  kAbsent},
+  {10, 24, kAbsent,   24,    32,   96,  352,   kAbsent, kAbsent, 104, 40,   28,   120,  48,   72,  kAbsent},
+  {11, 56,       8,   48,    32,   56,   72,   kAbsent,     184, 112, 72,   80,   136,  48,   72,  kAbsent},
+  {12, 56,       0,    8,     0,   56,   72,        70,     192, 112, 68,   80,   136,  40,   56,  92},
+  {13, 72, kAbsent,    8,     0,   56,   72,        70,     200, 112, 68,   80,   136,  40,   56,  92},
+  {14, 72, kAbsent,    8,     0,   56,   80,        74,     208, 112, 68,   80,   136,  40,   56,  92},
+  {15, 72, kAbsent,    8,     0,   56,   80,        74,     208, 112, 68,   80,   136,  40,   56,  92},
 }};
 // clang-format on
 

@@ -40,7 +40,7 @@ StackFrame StackReader::look_up(FrameTable& table, Frame frame, journal::Id call
 
   found.fingerprint = frame.fingerprint();
   const uint64_t key =
-      journal::mix(found.fingerprint ^ reinterpret_cast<uintptr_t>(found.code),
+      journal::mix(journal::mix(found.fingerprint, reinterpret_cast<uintptr_t>(found.code)),
                    uint64_t{caller} << 32 | static_cast<uint32_t>(found.instruction));
   Known known{};
   if (const Known* cached = known_.find(key)) {

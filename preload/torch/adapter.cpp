@@ -73,7 +73,7 @@ Adapter::Description Adapter::describe(ThreadState& thread) {
   tag.layer_missed = context.site.layer_missed ? 1 : 0;
   tag.op = context.node != nullptr
                ? node_name(thread, context)
-               : thread.operators.current(operators_, thread.objects, recorder_);
+               : thread.operators.current(context.call_site, operators_, thread.objects, recorder_);
   // What an operator takes from the pool without making a tensor is scratch space. That holds only
   // where we would have seen the tensor.
   const bool is_scratch = shapes_hooked_ && tensors_.is_ready() && made.shape == nullptr &&

@@ -94,7 +94,10 @@ Context locate(Recorder& recorder, ThreadState& thread, Modules& modules,
   Context context;
   context.site = node != nullptr ? node->forward : Site{0, 0, stack.id == 0};
   context.site.stack = stack.id;
-  if (!frames.empty()) context.position = journal::mix(stack.id, frames.back().instruction);
+  if (!frames.empty()) {
+    context.position = journal::mix(stack.id, frames.back().instruction);
+    context.call_site = reinterpret_cast<uintptr_t>(frames.back().code) + frames.back().instruction;
+  }
   context.compiling = has_mark(frames, kCompiler);
   const python::StackFrame* module = find_layer(frames, modules, context);
   const Frames inner(module != nullptr ? module + 1 : frames.data(), frames.data() + frames.size());

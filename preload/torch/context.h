@@ -23,6 +23,7 @@ struct Context {
   bool compiling = false;
   bool in_compiled_code = false;  // so the layer may be only one that contains the true one
   uint64_t position = 0;          // finer than the stack: it tells apart the calls on one line
+  uint64_t call_site = 0;         // the same, whatever the callers are
 };
 
 Context locate(Recorder& recorder, ThreadState& thread, Modules& modules, CompiledLayers& compiled);

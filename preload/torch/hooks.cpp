@@ -178,7 +178,8 @@ Word start_range(const Call& call) {
 }
 
 Word end_range(const Call& call) {
-  if (Adapter* adapter = Adapter::active()) {
+  Adapter* adapter = Adapter::active();
+  if (adapter != nullptr && ThreadState::is_in_optimizer_step()) {
     if (const python::Frame exit = optimizer_range_frame("__exit__")) {
       const KeepErrno keep_errno;
       const bool no_exception = exit.local(1) == python::api()->none;

@@ -8,6 +8,7 @@
 
 #include "journal/format.h"
 #include "preload/python/api.h"
+#include "preload/short_lock.h"
 #include "preload/torch/sharding.h"
 
 namespace whyoom {
@@ -55,7 +56,7 @@ class Modules {
   using Table = std::unordered_map<const python::Object*, ModuleInfo>;
   class Namer;
 
-  std::mutex mutex_;
+  ShortLock mutex_;
   Table table_;
   Sharding sharding_;
 };

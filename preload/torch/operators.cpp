@@ -3,6 +3,7 @@
 #include <unwind.h>
 
 #include <algorithm>
+#include <bit>
 #include <charconv>
 #include <cstring>
 
@@ -91,20 +92,47 @@ std::string_view OperatorTable::name_at(uintptr_t address) const {
   return full;
 }
 
-[[gnu::noinline]] journal::Id OperatorFinder::current(const OperatorTable& table,
+// On another path these words are not return addresses, but they are still on the stack.
+[[gnu::no_sanitize_address]] uint64_t OperatorFinder::Walked::checksum_at(
+    const uintptr_t* first_slot) const {
+  uint64_t sum = 0;
+  for (size_t i = 0; i < count; ++i) sum = std::rotl(sum, 11) + first_slot[slots[i]];
+  return sum;
+}
+
+[[gnu::noinline]] journal::Id OperatorFinder::current(uint64_t site, const OperatorTable& table,
                                                       LoadedObjects& objects, Recorder& recorder) {
-  journal::Id op = 0;
   // Asking for the frame's address gives this function a frame pointer, below its return address.
-  for (auto slot = reinterpret_cast<uintptr_t>(__builtin_frame_address(0)) + sizeof(void*);
-       slot <= highest_slot_;) {
-    const Step* step = steps_.find(*reinterpret_cast<const uintptr_t*>(slot));
-    if (step == nullptr) break;
-    if (step->is_last) return op;
-    if (step->frame_bytes == 0) break;
-    if (step->op != 0) op = step->op;
-    slot += step->frame_bytes;
+  const auto* first_slot = static_cast<const uintptr_t*>(__builtin_frame_address(0)) + 1;
+  const uint64_t key = journal::mix(site, reinterpret_cast<uintptr_t>(first_slot));
+  if (const Walked* known = walks_.find(key);
+      known != nullptr &&
+      reinterpret_cast<uintptr_t>(first_slot + known->slots[known->count - 1]) <= highest_slot_ &&
+      known->checksum_at(first_slot) == known->checksum)
+    return known->op;
+  const auto op = walk(first_slot, key);
+  return op ? *op : unwind(table, objects, recorder);
+}
+
+std::optional<journal::Id> OperatorFinder::walk(const uintptr_t* first_slot, uint64_t key) {
+  constexpr size_t kMostWalks = 2000;
+  Walked walked{};
+  bool fits = true;
+  for (const uintptr_t* slot = first_slot; reinterpret_cast<uintptr_t>(slot) <= highest_slot_;) {
+    const Step* step = steps_.find(*slot);
+    if (step == nullptr || (step->frame_bytes == 0 && !step->is_last)) break;
+    fits = fits && walked.count < walked.slots.size() && slot - first_slot <= UINT16_MAX;
+    if (fits) walked.slots[walked.count++] = slot - first_slot;
+    if (step->is_last) {
+      walked.checksum = walked.checksum_at(first_slot);
+      if (walks_.size() >= kMostWalks) walks_.clear();
+      if (fits) walks_.put(key, walked);
+      return walked.op;
+    }
+    if (step->op != 0) walked.op = step->op;
+    slot += step->frame_bytes / sizeof *slot;
   }
-  return unwind(table, objects, recorder);
+  return std::nullopt;
 }
 
 journal::Id OperatorFinder::unwind(const OperatorTable& table, LoadedObjects& objects,

@@ -2,6 +2,8 @@
 // ::redispatch where the call was boxed, as those through torch.ops are.
 #pragma once
 
+#include <array>
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -39,7 +41,9 @@ class OperatorTable {
 // so where the next one lies: once an unwind has shown those sizes, a walk is one load a frame.
 class OperatorFinder {
  public:
-  journal::Id current(const OperatorTable& table, LoadedObjects& objects, Recorder& recorder);
+  // `site` is a hint: a number that tends to be the same when the operator is.
+  journal::Id current(uint64_t site, const OperatorTable& table, LoadedObjects& objects,
+                      Recorder& recorder);
 
   // To be called before another thread uses this.
   void leave_stack() { highest_slot_ = 0; }
@@ -51,10 +55,22 @@ class OperatorFinder {
     bool is_last;
   };
 
+  // A walk's loads wait for each other. Those that check for the same walk again do not.
+  struct Walked {
+    uint64_t checksum;  // of the return addresses
+    journal::Id op;
+    uint16_t count;
+    std::array<uint16_t, 53> slots;  // in words, from the first
+
+    uint64_t checksum_at(const uintptr_t* first_slot) const;
+  };
+
+  std::optional<journal::Id> walk(const uintptr_t* first_slot, uint64_t key);
   journal::Id unwind(const OperatorTable& table, LoadedObjects& objects, Recorder& recorder);
 
-  journal::FlatMap<Step> steps_;  // by return address
-  uintptr_t highest_slot_ = 0;    // the stack is known to reach this far
+  journal::FlatMap<Step> steps_;    // by return address
+  journal::FlatMap<Walked> walks_;  // by site and depth
+  uintptr_t highest_slot_ = 0;      // the stack is known to reach this far
 };
 
 }  // namespace whyoom::torch

@@ -1,4 +1,6 @@
 // The runtime's devices. The current device is that of the driver's current context.
+#include <atomic>
+
 #include "sim/runtime/driver_link.h"
 
 using whyoom::sim::result;
@@ -21,7 +23,12 @@ cudaError_t cudaGetDeviceCount(int* count) {
 
 cudaError_t cudaGetDevice(int* device) {
   *device = whyoom::sim::current_device();
-  return result(DRIVER(cuInit)(0));
+  // Once, as the real runtime does: frameworks ask this many times for each operator.
+  static constinit std::atomic<bool> is_initialized = false;
+  if (is_initialized) return cudaSuccess;
+  const CUresult status = DRIVER(cuInit)(0);
+  is_initialized = status == CUDA_SUCCESS;
+  return result(status);
 }
 
 cudaError_t cudaSetDevice(int device) {
