@@ -11,7 +11,7 @@ WORKLOADS = ("transformer", "resnet", "generation")
 
 
 def pytorch() -> None:
-    script = ["pytorch_job.py"]
+    script = ["pytorch_steps.py"]
     jobs: list[Job] = [(script, False), (script, True)]
     jobs += [([*script, stacks], False) for stacks in ("python", "all")]
     times = compare(jobs, WORKLOADS, 20)

@@ -81,7 +81,8 @@ function failedRequest(request, stack, { capacity }) {
       stackList(stack),
     ),
     request.others.length > 0 && bullets(request.others.map((text) => `Then: ${text}`)),
-    request.stepNeed !== "" && element("p", { class: "hint" }, `The whole step needs: ${request.stepNeed}`),
+    request.stepNeed !== "" &&
+      element("p", { class: "hint" }, `The whole step needs: ${request.stepNeed}`),
   );
 }
 

@@ -1,4 +1,4 @@
-"""pytorch_job.py [STACKS]: measures three workloads. STACKS turns on PyTorch's own recorder."""
+"""pytorch_steps.py [STACKS]: measures three workloads. STACKS turns on PyTorch's recorder."""
 
 from __future__ import annotations
 
