@@ -349,12 +349,12 @@ void Writer::next_step() {
   course.largest_input_bytes = std::max(course.largest_input_bytes, course.input_bytes);
   course.steps_with_input += course.input_bytes != 0 ? 1 : 0;
   course.total_input_bytes += std::exchange(course.input_bytes, 0);
-  ++header_->step;
+  publish(header_->step, header_->step + 1);
 }
 
 void Writer::next_pass(bool is_in_eval_mode) {
   Course& course = header_->course;
-  ++course.pass;
+  publish(course.pass, course.pass + 1);
   if (!is_in_eval_mode || course.pass_at_eval == 0)
     course.pass_at_eval = is_in_eval_mode ? course.pass : 0;
   for (int index = 0; index < kMaxDevices; ++index) {

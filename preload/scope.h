@@ -1,7 +1,6 @@
 // What a thread is in the middle of: a list of records on its own stack, innermost first.
 #pragma once
 
-#include <atomic>
 #include <cstdint>
 
 extern "C" void whyoom_call_in_scope(void (*function)(void*), void* argument);
@@ -20,21 +19,16 @@ struct Scope {
     kTensorFlowCall
   };
   Kind kind;
-  std::atomic<int>* open_count = nullptr;  // of such scopes on all threads, if anyone asks
   Scope* outer = nullptr;
 };
 
 [[gnu::tls_model("initial-exec")]] extern constinit thread_local Scope* innermost_scope;
 
-inline void leave(const Scope& scope) {
-  if (scope.open_count != nullptr) --*scope.open_count;
-  innermost_scope = scope.outer;
-}
+inline void leave(const Scope& scope) { innermost_scope = scope.outer; }
 
 // Runs `body` inside the scope, which is left even if one of the job's exceptions passes through.
 template <typename Body>
 void run_in(Scope& scope, Body body) {
-  if (scope.open_count != nullptr) ++*scope.open_count;
   scope.outer = innermost_scope;
   innermost_scope = &scope;
   whyoom_call_in_scope([](void* erased) { (*static_cast<Body*>(erased))(); }, &body);

@@ -17,7 +17,7 @@ bool Steps::begin_optimizer(journal::Writer& journal, const void* optimizer) {
   // Optimizers that step one after another, each on its part of a model, end the same step.
   const bool continues = !worked_ && !contains(stepped_together_, optimizer);
   if (continues) {
-    journal.header().step = step_of_last_optimizer_;
+    journal::publish(journal.header().step, step_of_last_optimizer_);
   } else {
     stepped_together_.clear();
     worked_ = true;  // until this one has finished

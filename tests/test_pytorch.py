@@ -301,8 +301,10 @@ def test_a_swapped_part_takes_its_place_in_the_model(scenario):
     check_request(scenario("swapped_head"), "head", model="Net", layer="heads.main")
 
 
-def test_layers_lost_to_compilation_are_said_to_be_missing(tmp_path):
-    coverage = run(tmp_path, command(ALL[0], "compiled")).oom["coverage"]
+def test_layers_lost_to_torchscript_are_said_to_be_missing(tmp_path):
+    oom = run(tmp_path, command(ALL[1], "scripted")).oom  # the newest has no TorchScript
+    coverage = oom["coverage"]
+    assert oom["step"] == 1
     assert coverage["layer"] < 0.5 and "compiled" in coverage["missing"][0]
 
 

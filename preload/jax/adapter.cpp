@@ -28,7 +28,7 @@ journal::Request request_of(const std::optional<xla::Refusal>& refusal, const jo
 
 Adapter::Adapter(Recorder& recorder, Plugin plugin) : recorder_(recorder), plugin_(plugin) {
   const Recorder::Locked journal = recorder_.journal();
-  journal->header().step = std::max(journal->header().step, 1U);
+  journal::publish(journal->header().step, std::max(journal->header().step, 1U));
 }
 
 Adapter* Adapter::start(Plugin plugin) {

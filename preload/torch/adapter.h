@@ -58,7 +58,6 @@ class Adapter {
   Modules& modules() { return modules_; }
   TensorReader& tensors() { return tensors_; }
   Steps& steps() { return steps_; }
-  bool in_backward() const { return running_nodes_ > 0; }
 
   void name_early_allocations();
 
@@ -111,7 +110,6 @@ class Adapter {
 
   std::atomic<bool> is_asynchronous_ = false;
   std::atomic<bool> said_compiled_ = false;
-  std::atomic<int> running_nodes_ = 0;
   uint64_t model_calls_ = 0;  // under the GIL
 
   // Under the journal's lock.

@@ -32,8 +32,7 @@ class Labeller {
   void label_parameter(Object* parameter, journal::Id layer) {
     const TensorImpl* tensor = tensors_.unwrap(parameter);
     label(tensor, Role::kParameter, layer);
-    // A running backward pass may be replacing the gradient.
-    if (!adapter_.in_backward()) label(tensors_.gradient(tensor), Role::kGradient, layer);
+    label_storage(tensors_.gradient_address(tensor), Role::kGradient, layer);
   }
 
   void label_optimizer(Object* optimizer) {
@@ -52,13 +51,18 @@ class Labeller {
   }
 
   journal::Id layer_of(const TensorImpl* tensor) {
+    const uint64_t address = tensors_.shared_address(tensor);
     const Recorder::Locked journal = adapter_.recorder().journal();
-    const journal::Slot* slot = journal->find_tensor(tensors_.address(tensor));
+    const journal::Slot* slot = journal->find_tensor(address);
     return slot != nullptr ? slot->tag.layer : 0;
   }
 
   void label(const TensorImpl* tensor, Role role, journal::Id layer) {
-    const uint64_t address = tensors_.address(tensor);
+    label_storage(tensors_.shared_address(tensor), role, layer);
+  }
+
+ private:
+  void label_storage(uint64_t address, Role role, journal::Id layer) {
     if (address == 0 || !labelled_.insert(address).second) return;
     const Recorder::Locked journal = adapter_.recorder().journal();
     journal::Slot* slot = journal->find_tensor(address);
@@ -72,7 +76,6 @@ class Labeller {
     }
   }
 
- private:
   Adapter& adapter_;
   TensorReader& tensors_;
   std::unordered_set<uint64_t> labelled_;

@@ -93,7 +93,8 @@ void Adapter::module_entered(python::Frame call) {
     modules_.update(module, [](ModuleInfo& known) { known.was_called_by_another = true; });
     census_.take(Occasion::kRoutine);
   }
-  if (outermost) model_called(call, module);
+  // A scripted forward has no frame, and asks about tracing again from within the same call.
+  if (outermost && call.local("forward_call") == nullptr) model_called(call, module);
 }
 
 void Adapter::model_called(python::Frame call, python::Object* module) {
@@ -159,7 +160,7 @@ NodeScope Adapter::node_entered(const void* node) {
   journal::publish(course.pass_at_backward, std::max(journal::observe(course.pass), 1U));
   Site& last = ThreadState::get().activity.last_backward;
   last = graph_.forward_of(node, last);
-  return {{NodeScope::kKind, &running_nodes_}, node, python::Frame::innermost(), last};
+  return {{NodeScope::kKind}, node, python::Frame::innermost(), last};
 }
 
 void Adapter::node_finished() {

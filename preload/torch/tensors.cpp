@@ -1,9 +1,12 @@
 #include "preload/torch/tensors.h"
 
 #include <sys/mman.h>
+#include <sys/uio.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <cerrno>
 
 #include "preload/linker.h"
 
@@ -77,6 +80,18 @@ bool is_mapped(const void* pointer) {
   return address >= kPage && address % sizeof(void*) == 0 &&
          msync(reinterpret_cast<void*>(address & ~(kPage - 1)), address % kPage + kObjectBytes,
                MS_ASYNC) == 0;
+}
+
+// A word of an object that may have been freed, or zero. The kernel reads it, so it cannot fault.
+[[gnu::no_sanitize_address]] uintptr_t word_if_readable(uintptr_t object, int offset) {
+  if (object == 0) return 0;
+  uintptr_t word = 0;
+  auto* source = reinterpret_cast<uintptr_t*>(object + offset);
+  const iovec to{&word, sizeof word};
+  const iovec from{source, sizeof word};
+  if (process_vm_readv(getpid(), &to, 1, &from, 1, 0) == sizeof word) return word;
+  const bool is_refused = errno != EFAULT;  // as some containers do
+  return is_refused && is_mapped(source) ? *source : 0;
 }
 
 }  // namespace
@@ -168,8 +183,17 @@ const TensorImpl* TensorReader::unwrap(const python::Object* object) {
                               : nullptr;
 }
 
-const TensorImpl* TensorReader::gradient(const TensorImpl* tensor) const {
-  return tensor != nullptr && gradient_ != nullptr ? if_plain(*gradient_(tensor)) : nullptr;
+uint64_t TensorReader::shared_address(const TensorImpl* tensor) const {
+  return tensor != nullptr
+             ? word_if_readable(read_at<uintptr_t>(tensor, storage_offset_), data_offset_)
+             : 0;
+}
+
+uint64_t TensorReader::gradient_address(const TensorImpl* tensor) const {
+  if (tensor == nullptr || gradient_ == nullptr) return 0;
+  const auto gradient = reinterpret_cast<uintptr_t>(*gradient_(tensor));
+  if (word_if_readable(gradient, 0) != reinterpret_cast<uintptr_t>(vtable_)) return 0;
+  return word_if_readable(word_if_readable(gradient, storage_offset_), data_offset_);
 }
 
 uint64_t TensorReader::address(const TensorImpl* tensor) const {

@@ -51,9 +51,12 @@ class TensorReader {
 
   // Null unless the object is a plain, dense tensor. Needs the GIL.
   const TensorImpl* unwrap(const python::Object* object);
-  const TensorImpl* gradient(const TensorImpl* tensor) const;
+  // For a tensor that another thread may be using. Even while we hold the GIL, that thread can free
+  // its gradient or its storage. Zero if there is none, or it is gone.
+  uint64_t shared_address(const TensorImpl* tensor) const;
+  uint64_t gradient_address(const TensorImpl* tensor) const;
 
-  uint64_t address(const TensorImpl* tensor) const;  // of its storage
+  uint64_t address(const TensorImpl* tensor) const;  // of its storage; for this thread's own
   std::optional<int> scalar_type(const TensorImpl* tensor) const;
 
  private:

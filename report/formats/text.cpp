@@ -15,8 +15,9 @@ namespace whyoom::report {
 namespace {
 
 // A failure gets the first of these with which it fits on a screen.
-constexpr Room kRooms[] = {{}, {5, 2, 2}, {4, 2, 2}, {4, 1, 2}, {3, 1, 2}, {3, 1, 1}};
+constexpr Room kRooms[] = {{}, {5, 2, 2}, {4, 2, 2}, {4, 1, 2}, {3, 1, 2}};
 constexpr size_t kScreenLines = 23;  // without the last two
+constexpr Room kLeastRoom{3, 1, 1};
 constexpr size_t kOtherRequests = 2;
 
 using Cells = std::vector<std::string>;
@@ -200,14 +201,18 @@ std::string failure_within(const Process& process, const Oom& oom, const View& v
   return earlier.empty() ? out : out + paragraph("EARLIER", earlier);
 }
 
+size_t lines_in(const std::string& text) { return std::ranges::count(text, '\n'); }
+
 std::string failure(const Process& process, const Oom& oom, const View& view) {
   if (view.shapes_tables()) return failure_within(process, oom, view, {});
   std::string out;
   for (const Room room : kRooms) {
     out = failure_within(process, oom, view, room);
-    if (static_cast<size_t>(std::ranges::count(out, '\n')) <= kScreenLines) break;
+    if (lines_in(out) <= kScreenLines) return out;
   }
-  return out;
+  // A second thing to try is worth more than a blank line.
+  out.erase(out.rfind("\n\n"), 1);
+  return lines_in(out) <= kScreenLines ? out : failure_within(process, oom, view, kLeastRoom);
 }
 
 std::string states(const Process& process, const View& view) {

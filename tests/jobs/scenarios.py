@@ -424,8 +424,9 @@ def swapped_head():
     model(batch(1 << 16))
 
 
-def compiled():
-    torch.compile(Net().cuda(), backend="eager")(batch(250_000))
+def scripted():
+    layers = (nn.Linear(256, 256) for _ in range(8))
+    torch.jit.script(nn.Sequential(*layers).cuda())(batch(250_000))
 
 
 def observable():
