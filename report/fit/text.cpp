@@ -130,7 +130,8 @@ std::string peak_lines(const Answer& answer) {
   const Moment& peak = answer.peak;
   const std::vector<Allocation> held = with_buffers_opened(peak.allocations);
   const auto share = [&](int64_t bytes) {
-    return fmt::format("{}%", (100 * bytes + peak.live_bytes() / 2) / peak.live_bytes());
+    const int64_t all = std::max<int64_t>(peak.live_bytes(), 1);
+    return fmt::format("{}%", (100 * bytes + all / 2) / all);
   };
   std::map<std::string_view, int64_t> sums;
   for (const Allocation& group : held) sums[group.role] += group.bytes;
