@@ -16,8 +16,10 @@ class MappedFile {
   MappedFile& operator=(const MappedFile&) = delete;
   ~MappedFile();
 
-  // Makes a new, empty file that only its owner can read. Sets errno on failure.
-  bool create(const std::string& path);
+  // Makes a new file that only its owner can read, and maps its first `bytes`. Where the file
+  // system allows, it gets its name only after `fill` has written them, so a kill leaves no empty
+  // file. Sets errno and returns null on failure.
+  char* create(const std::string& path, size_t bytes, void (*fill)(char*));
 
   // Reserves disk space for `bytes` more, and maps them. Sets errno and returns null on failure.
   char* extend(size_t bytes);

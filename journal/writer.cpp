@@ -1,7 +1,5 @@
 #include "journal/writer.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
@@ -32,20 +30,15 @@ bool counts_as_live_bytes(Kind kind) { return kind == Kind::kTensor || kind == K
 }  // namespace
 
 bool Writer::create(const std::string& path) {
-  if (!file_.create(path)) return false;
-  header_ = reinterpret_cast<Header*>(file_.extend(kHeaderBytes));
-  if (header_ == nullptr) {
-    const int error = errno;
-    unlink(path.c_str());
-    errno = error;
-    return false;
-  }
-  header_->version = kVersion;
-  header_->file_bytes = kHeaderBytes;
-  header_->rank = -1;
-  header_->started = unix_nanoseconds();
-  kMagic.copy(header_->magic, sizeof header_->magic);
-  return true;
+  header_ = reinterpret_cast<Header*>(file_.create(path, kHeaderBytes, [](char* start) {
+    auto& header = *reinterpret_cast<Header*>(start);
+    header.version = kVersion;
+    header.file_bytes = kHeaderBytes;
+    header.rank = -1;
+    header.started = unix_nanoseconds();
+    kMagic.copy(header.magic, sizeof header.magic);
+  }));
+  return header_ != nullptr;
 }
 
 void Writer::note(Gap gap) { header_->gaps |= uint64_t{1} << static_cast<int>(gap); }

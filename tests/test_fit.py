@@ -242,6 +242,7 @@ def test_an_interruption_ends_the_whole_job(tmp_path):
 def test_a_model_runs_on_the_named_card_and_not_on_less(tmp_path, environment, model):
     command = [python_of(environment), TESTS / "jobs/fit_models.py", model]
     answer = answer_of(tmp_path, "--", *command)
+    assert ("varies" in [doubt["id"] for doubt in answer["unsure"]]) == (model == "keras_cnn")
     assert runs_on(tmp_path, answer["needs"], command)
     assert not runs_on(tmp_path, answer["needs"] * 0.97, command)
 

@@ -128,6 +128,11 @@ std::vector<Doubt> doubts_about(const Trial& trial, const Moment& peak) {
           {id, fmt::format("{}{}. {}", what, where.empty() ? "" : " (" + where + ")", effect)});
     }
   }
+  if (varies_between_runs(peak)) {
+    doubts.push_back({"varies",
+                      "TensorFlow's peak changes from run to run, most while it tries convolution "
+                      "kernels. Another run may need more."});
+  }
   return doubts;
 }
 

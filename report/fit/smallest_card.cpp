@@ -82,11 +82,16 @@ Trial smallest_card(Runner& runner, const std::vector<std::string>& command,
   const int64_t floor =
       std::max(by_limit.value_or(least_possible(*reference.peak())) + runner.context(), kMiB);
   const int64_t likely = scaled(reserved_bytes(reference) + runner.context(), 1);
-  const auto run_on = [&](int64_t card) {
-    return runner.run(command, card, reference.reached, size_text(card) + " card");
-  };
   const auto has_passed = [](const Trial& trial) {
     return trial.has_run() && trial.peak() != nullptr;
+  };
+  // Or the search would end on the card of the luckiest run.
+  const int passes_wanted = varies_between_runs(*reference.peak()) ? 3 : 1;
+  const auto run_on = [&](int64_t card) {
+    for (int passes = 1;; ++passes) {
+      Trial trial = runner.run(command, card, reference.reached, size_text(card) + " card");
+      if (!has_passed(trial) || passes == passes_wanted) return trial;
+    }
   };
 
   // Upwards from the peak, to the first card on which it runs.

@@ -1,6 +1,8 @@
 // One run of the job, on simulated cards of one size.
 #pragma once
 
+#include <algorithm>
+
 #include "journal/reader.h"
 #include "report/fit/fit.h"
 #include "report/fit/pace.h"
@@ -27,6 +29,11 @@ struct Trial {
   std::optional<std::pair<size_t, size_t>> fullest() const;
   const Moment* peak() const;
 };
+
+// Whether the same job may run on a card once and fail on it the next time.
+inline bool varies_between_runs(const Moment& peak) {
+  return std::ranges::count(peak.pools, "TensorFlow", &Pool::framework) != 0;
+}
 
 // We were told to stop. The job is gone by the time that this is caught.
 struct Interrupted {

@@ -19,7 +19,8 @@ Bytes headroom(const Moment& moment) {
   const Ledger& ledger = moment.ledger;
   if (!ledger.free) return std::nullopt;
   const int64_t below_limit = ledger.limit ? *ledger.limit - ledger.tensors.value_or(0) : INT64_MAX;
-  return std::min(*ledger.free + ledger.pool_unused.value_or(0), below_limit);
+  // TensorFlow's pool can pass its own limit.
+  return std::max<int64_t>(0, std::min(*ledger.free + ledger.pool_unused.value_or(0), below_limit));
 }
 
 }  // namespace

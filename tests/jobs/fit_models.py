@@ -1,5 +1,6 @@
 """Well-known models, built from their configurations: fit_models.py NAME. Each takes 30 steps."""
 
+import os
 import resource
 import sys
 
@@ -68,6 +69,7 @@ def llama_7b():
 
 
 def keras_cnn():
+    os.environ["TF_CUDNN_USE_AUTOTUNE"] = "0"  # so that every run needs the same
     import keras
     import numpy as np
 
