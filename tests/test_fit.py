@@ -1,6 +1,7 @@
 """`whyoom fit`, checked against plain runs on the cards that it names."""
 
 import json
+import math
 import re
 import signal
 import subprocess
@@ -244,7 +245,11 @@ def test_a_model_runs_on_the_named_card_and_not_on_less(tmp_path, environment, m
     answer = answer_of(tmp_path, "--", *command)
     assert ("varies" in [doubt["id"] for doubt in answer["unsure"]]) == (model == "keras_cnn")
     assert runs_on(tmp_path, answer["needs"], command)
-    assert not runs_on(tmp_path, answer["needs"] * 0.97, command)
+    smaller = answer["needs"] * 0.97
+    if model == "keras_cnn":
+        # TensorFlow leaves 225 MiB, and keeps to its limit only if that is an even number of MiB.
+        smaller = (math.ceil(smaller / MIB) | 1) * MIB
+    assert not runs_on(tmp_path, smaller, command)
 
 
 @pytest.mark.long

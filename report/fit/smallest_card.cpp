@@ -46,6 +46,13 @@ std::optional<int64_t> card_for_pool(const Trial& trial, int64_t bytes) {
   return std::nullopt;
 }
 
+// TensorFlow's pool grows past a limit that is no multiple of 2 MiB, which a real card may not
+// allow.
+int64_t with_whole_limit(int64_t free) {
+  const int64_t reserve = tensorflow_reserve(free);
+  return free > reserve ? scaled(free - reserve, 1) + reserve : free;
+}
+
 // What the job's pools and blocks took of the fullest card, without its context.
 int64_t reserved_bytes(const Trial& trial) {
   std::map<Text, int64_t> by_card;
@@ -86,8 +93,10 @@ Trial smallest_card(Runner& runner, const std::vector<std::string>& command,
     return trial.has_run() && trial.peak() != nullptr;
   };
   // Or the search would end on the card of the luckiest run.
-  const int passes_wanted = varies_between_runs(*reference.peak()) ? 3 : 1;
+  const bool is_tensorflow = varies_between_runs(*reference.peak());
+  const int passes_wanted = is_tensorflow ? 3 : 1;
   const auto run_on = [&](int64_t card) {
+    if (is_tensorflow) card = with_whole_limit(card - runner.context()) + runner.context();
     for (int passes = 1;; ++passes) {
       Trial trial = runner.run(command, card, reference.reached, size_text(card) + " card");
       if (!has_passed(trial) || passes == passes_wanted) return trial;
