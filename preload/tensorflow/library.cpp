@@ -240,10 +240,11 @@ Status read_status(const void* status) {
   const int code = status_code && status_message ? static_cast<int>(status_code(status)) : 0;
   if (code == 0) return {};
   const std::string_view message = reinterpret_cast<const char*>(status_message(status));
-  // The autotuner wraps the allocator's error in one of another code.
+  // The autotuner and convolutions report a lack of memory under other codes.
+  const auto says = [&](std::string_view words) { return message.find(words) != message.npos; };
   return {true,
-          code == kResourceExhausted ||
-              message.find("Out of memory while trying to allocate") != std::string_view::npos,
+          code == kResourceExhausted || says("Out of memory while trying to allocate") ||
+              says("failed to allocate the scratch space"),
           message};
 }
 
