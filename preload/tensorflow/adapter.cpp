@@ -102,7 +102,6 @@ void Adapter::allocated(Allocator allocator, uint64_t address, uint64_t bytes) {
 }
 
 void Adapter::refused(Allocator allocator, uint64_t bytes, bool is_optional) {
-  if (is_optional && find_scope<TensorScope>() != nullptr) return;  // a kernel's scratch space
   const auto known = pools_.of(allocator, 0);
   if (!known) return;
   Recorder& recorder = *known->recorder;
