@@ -69,7 +69,7 @@ def llama_7b():
 
 
 def keras_cnn():
-    os.environ["TF_CUDNN_USE_AUTOTUNE"] = "0"  # so that every run needs the same
+    os.environ["TF_CUDNN_USE_AUTOTUNE"] = "0"  # fewer trial buffers; runs still vary
     import keras
     import numpy as np
 
