@@ -2,10 +2,13 @@
 // memory by its return value, since nothing here may throw or abort.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <cstdlib>
 #include <type_traits>
 #include <utility>
+
+#include "journal/hot_path.h"
 
 namespace whyoom::journal {
 
@@ -34,6 +37,14 @@ class FlatMap {
     return cell.key != 0 ? &cell.value : nullptr;
   }
 
+  // Starts to fetch what a later look-up needs. Safe while another thread changes the map.
+  void prefetch(uint64_t key) {
+    const auto cells =
+        reinterpret_cast<uintptr_t>(std::atomic_ref(cells_).load(std::memory_order_relaxed));
+    const size_t mask = std::atomic_ref(capacity_).load(std::memory_order_relaxed) - 1;
+    __builtin_prefetch(reinterpret_cast<void*>(cells + (mix(0, key) & mask) * sizeof(Cell)), 1);
+  }
+
   bool put(uint64_t key, const Value& value) {
     if (key == 0 || (size_ * 2 >= capacity_ && !grow())) return false;
     Cell& cell = cell_for(key);
@@ -58,6 +69,20 @@ class FlatMap {
     --size_;
   }
 
+  // Calls visit(key, value) for each, in no order.
+  template <typename Visit>
+  void for_each(Visit visit) {
+    for (size_t at = 0; at < capacity_; ++at) {
+      if (cells_[at].key != 0) visit(cells_[at].key, cells_[at].value);
+    }
+  }
+
+  void swap(FlatMap& other) noexcept {
+    std::swap(cells_, other.cells_);
+    std::swap(capacity_, other.capacity_);
+    std::swap(size_, other.size_);
+  }
+
   void clear() {
     std::free(std::exchange(cells_, nullptr));
     size_ = capacity_ = 0;
@@ -77,12 +102,12 @@ class FlatMap {
     return cells_[at];
   }
 
-  bool grow() {
+  WHYOOM_RARE bool grow() {
     const size_t larger = capacity_ == 0 ? 64 : capacity_ * 2;
     auto* cells = static_cast<Cell*>(std::calloc(larger, sizeof(Cell)));
     if (cells == nullptr) return false;
-    Cell* old = std::exchange(cells_, cells);
-    const size_t old_capacity = std::exchange(capacity_, larger);
+    Cell* old = std::atomic_ref(cells_).exchange(cells);
+    const size_t old_capacity = std::atomic_ref(capacity_).exchange(larger);
     for (size_t at = 0; at < old_capacity; ++at) {
       if (old[at].key != 0) cell_for(old[at].key) = old[at];
     }

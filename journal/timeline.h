@@ -5,6 +5,7 @@
 #include <span>
 
 #include "journal/format.h"
+#include "journal/hot_path.h"
 
 namespace whyoom::journal {
 
@@ -18,7 +19,7 @@ class Timeline {
   void rose(uint64_t live, Take take) {
     if (!has_space()) return;
     if (left_ == 0) {
-      begin_period(take());
+      rarely([&] { begin_period(take()); });
     } else if (live > high_) {
       store(periods_[used_ - 1].high, take());
       high_ = live;

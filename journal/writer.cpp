@@ -46,7 +46,7 @@ void Writer::note(Gap gap) { header_->gaps |= uint64_t{1} << static_cast<int>(ga
 void Writer::close(Gap gap) { header_->gaps &= ~(uint64_t{1} << static_cast<int>(gap)); }
 
 // Empty when there is no room.
-std::span<char> Writer::add_chunk(ChunkKind kind, size_t bytes) {
+WHYOOM_RARE std::span<char> Writer::add_chunk(ChunkKind kind, size_t bytes) {
   // Space and descriptors may come free again, but each try takes several system calls.
   constexpr int kBetweenTries = 1000;
   if (refusals_before_retry_ > 0 && --refusals_before_retry_ > 0) return {};
@@ -62,7 +62,7 @@ std::span<char> Writer::add_chunk(ChunkKind kind, size_t bytes) {
   return {chunk + sizeof(ChunkHeader), bytes - sizeof(ChunkHeader)};
 }
 
-bool Writer::grow(ChunkKind kind, Space& space) {
+WHYOOM_RARE bool Writer::grow(ChunkKind kind, Space& space) {
   const size_t bytes = std::clamp(space.total, kSmallestChunk, kLargestChunk);
   const std::span<char> added = add_chunk(kind, bytes);
   if (added.empty()) return false;
@@ -70,7 +70,7 @@ bool Writer::grow(ChunkKind kind, Space& space) {
   return true;
 }
 
-Id Writer::intern(EntryKind kind, std::string_view payload) {
+[[gnu::noinline]] Id Writer::intern(EntryKind kind, std::string_view payload) {
   payload = payload.substr(0, kMaxEntryBytes);
   const EntryHeader head{kind, static_cast<uint16_t>(payload.size())};
   const uint64_t key = mix(static_cast<uint64_t>(kind), std::hash<std::string_view>()(payload));
@@ -110,6 +110,10 @@ void Writer::set_shape(Tag& tag, std::span<const int64_t> shape) {
     tag.shape_form = ShapeForm::kPacked;
     return;
   }
+  set_long_shape(tag, shape, bytes);
+}
+
+WHYOOM_RARE void Writer::set_long_shape(Tag& tag, std::span<const int64_t> shape, size_t bytes) {
   std::vector<uint8_t> packed(bytes);
   pack_shape(shape, packed);
   const Id id = bytes <= kMaxEntryBytes ? text({reinterpret_cast<char*>(packed.data()), bytes}) : 0;
@@ -122,7 +126,8 @@ void Writer::set_program(Tag& tag, Id program) {
   tag.shape_form = program != 0 ? ShapeForm::kProgram : ShapeForm::kNone;
 }
 
-std::optional<uint8_t> Writer::add_pool(int device, Framework framework, std::string_view name) {
+WHYOOM_RARE std::optional<uint8_t> Writer::add_pool(int device, Framework framework,
+                                                    std::string_view name) {
   Device& row = this->device(device);
   for (uint8_t index = 0; index < kMaxPools; ++index) {
     Pool& pool = row.pools[index];
@@ -137,7 +142,7 @@ std::optional<uint8_t> Writer::add_pool(int device, Framework framework, std::st
 
 Device& Writer::device(int index) {
   Device& device = header_->devices[index];
-  if (device.used == 0) {
+  if (device.used == 0) [[unlikely]] {
     device.capacity = device.free = kUnknown;
     device.pool_bytes.fill({kUnknown, kUnknown});
     publish(device.used, 1U);
@@ -172,7 +177,7 @@ bool Writer::is_kept(const Slot& slot) const {
 }
 
 // Takes back the slots that only an outdated peak or a dropped failure needed.
-void Writer::sweep() {
+WHYOOM_RARE void Writer::sweep() {
   retired_since_sweep_ = 0;
   for (const std::span<Slot> chunk : slot_chunks_) {
     for (Slot& slot : chunk) {
@@ -184,9 +189,13 @@ void Writer::sweep() {
 Slot* Writer::take_slot() {
   // A sweep reads every slot, so it waits until enough have been retired to pay for it.
   if (vacant_ == nullptr && retired_since_sweep_ * 8 > slot_space_.total / sizeof(Slot)) sweep();
-  if (vacant_ != nullptr) {
-    return std::exchange(vacant_, reinterpret_cast<Slot*>(vacant_->address));
-  }
+  if (vacant_ == nullptr) return take_new_slot();
+  Slot* slot = std::exchange(vacant_, reinterpret_cast<Slot*>(vacant_->address));
+  __builtin_prefetch(vacant_, 1);
+  return slot;
+}
+
+WHYOOM_RARE Slot* Writer::take_new_slot() {
   if (slot_space_.rest.size() < sizeof(Slot)) {
     if (!grow(ChunkKind::kSlots, slot_space_)) return nullptr;
     slot_chunks_.emplace_back(reinterpret_cast<Slot*>(slot_space_.rest.data()),
@@ -197,7 +206,7 @@ Slot* Writer::take_slot() {
   return slot;
 }
 
-Moment Writer::keep_moment(int device) {
+WHYOOM_RARE Moment Writer::keep_moment(int device) {
   totals_[device].newest_kept_clock = newest_kept_clock_ = clock_;
   const Device& now = this->device(device);
   return {clock_, now.free, now.pool_bytes, header_->step, static_cast<uint32_t>(device)};
@@ -254,7 +263,7 @@ void Writer::count(const Slot& slot) {
 Slot* Writer::add(Kind kind, int device, uint64_t address, uint64_t bytes, const Tag& tag,
                   uint8_t pool, Memory memory) {
   FlatMap<Slot*>& index = index_of(kind);
-  if (Slot* stale = find(index, address)) remove(*stale);
+  if (Slot* stale = find(index, address)) rarely([&] { remove(*stale); });
   if (memory != Memory::kPinned) this->device(device);
   ++header_->allocations;
   Slot* slot = take_slot();
@@ -282,7 +291,7 @@ Slot* Writer::add(Kind kind, int device, uint64_t address, uint64_t bytes, const
   return slot;
 }
 
-void Writer::decide(Slot& undecided, Kind kind) {
+WHYOOM_RARE void Writer::decide(Slot& undecided, Kind kind) {
   if (kind == Kind::kPoolBlock) *running_total(undecided) -= undecided.bytes;
   undecided.kind = kind;
   count(undecided);
@@ -371,7 +380,7 @@ Oom& Writer::vacant_oom() {
   return *by_age[by_age[0]->clock == 0 ? 0 : kFirstOoms];
 }
 
-uint64_t Writer::add_oom(int device, const Request& request, bool reached_user) {
+WHYOOM_RARE uint64_t Writer::add_oom(int device, const Request& request, bool reached_user) {
   Oom& oom = vacant_oom();
   publish(oom.clock, uint64_t{0});
   std::atomic_signal_fence(std::memory_order_seq_cst);
@@ -400,14 +409,14 @@ void Writer::add_fault(int device, int code, std::string_view call, Id stack) {
   publish(fault.clock, new_failure_ = clock_);
 }
 
-Oom* Writer::find_oom(uint64_t clock) {
+WHYOOM_RARE Oom* Writer::find_oom(uint64_t clock) {
   for (Oom& oom : header_->ooms) {
     if (clock != 0 && oom.clock == clock) return &oom;
   }
   return nullptr;
 }
 
-void Writer::retract(Oom& oom) {
+WHYOOM_RARE void Writer::retract(Oom& oom) {
   publish(oom.clock, uint64_t{0});
   --header_->oom_count;
 }

@@ -54,6 +54,7 @@ class Writer {
   Slot* add(Kind kind, int device, uint64_t address, uint64_t bytes, const Tag& tag,
             uint8_t pool = 0, Memory memory = Memory::kPlain);
   Slot* find_tensor(uint64_t address) { return find(tensors_, address); }
+  void expect_tensor(uint64_t address) { tensors_.prefetch(address); }  // needs no lock
   Slot* find_block(uint64_t address) { return find(blocks_, address); }
   void decide(Slot& undecided, Kind kind);
   void set_role(Slot& slot, Role role);
@@ -71,6 +72,7 @@ class Writer {
   void add_fault(int device, int code, std::string_view call, Id stack);
   // The clock of a failure that has reached the user since the last call, or zero.
   uint64_t take_new_failure() { return std::exchange(new_failure_, 0); }
+  bool has_trouble() const { return growth_error_ != 0 || new_failure_ != 0; }
 
   // These keep the history and the course.
   void next_step();
@@ -102,7 +104,9 @@ class Writer {
   Id intern(EntryKind kind, std::string_view payload);
   std::span<char> add_chunk(ChunkKind kind, size_t bytes);
   bool grow(ChunkKind kind, Space& space);
+  void set_long_shape(Tag& tag, std::span<const int64_t> shape, size_t bytes);
   Slot* take_slot();
+  Slot* take_new_slot();
   void recycle(Slot& slot);
   void sweep();
   bool is_kept(const Slot& slot) const;

@@ -14,7 +14,7 @@ add_library(whyoom SHARED
   tensorflow/sites.cpp tensorflow/variables.cpp
   torch/adapter.cpp torch/autograd.cpp torch/census.cpp torch/compiled_layers.cpp
   torch/context.cpp torch/generated_code.cpp torch/hooks.cpp
-  torch/marks.cpp torch/modules.cpp torch/operators.cpp torch/progress.cpp
+  torch/marks.cpp torch/modules.cpp torch/operators.cpp torch/plain_stacks.cpp torch/progress.cpp
   torch/sharding.cpp torch/tensors.cpp
   xla/assignment.cpp xla/module.cpp xla/peak.cpp xla/program.cpp xla/refusal.cpp)
 

@@ -238,7 +238,7 @@ std::optional<int> device_of(uint64_t address) {
                                                                : std::nullopt;
 }
 
-uint64_t free_bytes(int device) {
+[[gnu::noinline]] uint64_t free_bytes(int device) {
   uint64_t free = 0;
   uint64_t total = 0;
   return measure(device, free, total) ? free : journal::kUnknown;

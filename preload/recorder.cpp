@@ -27,14 +27,22 @@ std::atomic<bool> gave_up = false;
 }  // namespace
 
 Recorder::Locked::~Locked() {
-  const int error = recorder_.writer_.growth_error();
-  const bool first_time = error != 0 && !std::exchange(recorder_.said_full_, true);
-  const uint64_t failure = recorder_.writer_.take_new_failure();
-  recorder_.mutex_.unlock();
-  if (failure != 0) recorder_.wait_for_survey(failure);
+  if (recorder_.writer_.has_trouble()) {
+    recorder_.unlock_after_trouble();
+  } else {
+    recorder_.mutex_.unlock();
+  }
+}
+
+WHYOOM_RARE void Recorder::unlock_after_trouble() {
+  const int error = writer_.growth_error();
+  const bool first_time = error != 0 && !std::exchange(said_full_, true);
+  const uint64_t failure = writer_.take_new_failure();
+  mutex_.unlock();
+  if (failure != 0) wait_for_survey(failure);
   if (first_time) {
     say("%s cannot grow (%s). The job goes on; the report will lack some allocations.",
-        recorder_.path().c_str(), std::strerror(error));
+        path().c_str(), std::strerror(error));
   }
 }
 
@@ -64,7 +72,7 @@ void Recorder::watch() {
 }
 
 // The job may be gone a moment after it fails, and with it the chance to see what it used.
-void Recorder::wait_for_survey(uint64_t clock) {
+WHYOOM_RARE void Recorder::wait_for_survey(uint64_t clock) {
   constexpr timespec kPause{0, 2'000'000};
   constexpr int kMostPauses = 1000;  // 2 seconds
   if (++surveys_awaited_ > journal::kFirstOoms) return;
@@ -150,7 +158,7 @@ void Recorder::join_roll() {
   close(file);
 }
 
-bool Recorder::meet_device(int device) {
+WHYOOM_RARE bool Recorder::meet_device(int device) {
   if (device < 0 || device >= journal::kMaxGpus) {
     journal()->note(journal::Gap::kTooManyDevices);
     return false;

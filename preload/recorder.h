@@ -39,6 +39,8 @@ class Recorder {
 
   Locked journal() { return Locked(*this); }
 
+  void expect_tensor(uint64_t address) { writer_.expect_tensor(address); }
+
   // False if the journal has no row for such a device.
   bool use_device(int device) {
     return (device >= 0 && device < journal::kMaxGpus && known_devices_[device]) ||
@@ -60,6 +62,7 @@ class Recorder {
   void read_settings();
   void join_roll();
   void watch();
+  void unlock_after_trouble();
   void wait_for_survey(uint64_t clock);
   bool meet_device(int device);
 
@@ -67,8 +70,8 @@ class Recorder {
   static inline std::atomic<Recorder*> started_ = nullptr;
 
   ShortLock mutex_;
-  journal::Writer writer_;
   std::array<std::atomic<bool>, journal::kMaxGpus> known_devices_{};
+  journal::Writer writer_;
   std::atomic<bool> is_watched_ = false;
   std::atomic<int> watcher_ = 0;
   std::atomic<uint64_t> surveys_awaited_ = 0;

@@ -5,11 +5,12 @@
 
 #include <ctime>
 
+#include "journal/hot_path.h"
 #include "preload/message.h"
 
 namespace whyoom {
 
-void ShortLock::wait() {
+WHYOOM_RARE void ShortLock::wait() {
   constexpr int kSpins = 256;
   constexpr timespec kNap{0, 20'000};
   const KeepErrno keep_errno;

@@ -24,7 +24,7 @@ void give_back(void* /*value*/) {
   state->next_spare = std::exchange(spares, state);
 }
 
-ThreadState* take() {
+WHYOOM_RARE ThreadState* take() {
   const std::lock_guard lock(spares_mutex);
   if (!has_key) has_key = pthread_key_create(&end_of_thread, give_back) == 0;
   ThreadState* state =

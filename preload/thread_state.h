@@ -9,6 +9,7 @@
 #include "preload/torch/autograd.h"
 #include "preload/torch/marks.h"
 #include "preload/torch/operators.h"
+#include "preload/torch/plain_stacks.h"
 
 namespace whyoom {
 
@@ -42,13 +43,16 @@ struct ThreadState {
   static bool is_in_optimizer_step();  // without making a state
   static void forget_all_after_fork();
 
+  // What every tensor needs comes first, and together.
   Activity activity;
+  torch::OperatorFinder operators;
+  journal::FlatMap<journal::Id> node_names;  // by vtable
+  torch::PlainStacks plain_stacks;
+
   LoadedObjects objects;
   journal::FlatMap<Definition> definitions;  // by hook and caller
 
   python::StackReader python{&torch::mark_of};
-  torch::OperatorFinder operators;
-  journal::FlatMap<journal::Id> node_names;  // by vtable
   tensorflow::Building tensorflow;
   journal::FlatMap<tensorflow::KernelKind> kernel_kinds;  // by vtable
   tensorflow::KernelName last_constant;

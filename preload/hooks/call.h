@@ -24,6 +24,7 @@ struct CallOf {
 
   void* definition;
   Words words;
+  const void* caller = nullptr;
 
   Word forward() const {
     return std::apply(

@@ -5,6 +5,7 @@
 #include <atomic>
 #include <cstdlib>
 
+#include "journal/hot_path.h"
 #include "preload/linker.h"
 
 namespace whyoom::python {
@@ -20,7 +21,7 @@ bool bind(Pointer& pointer, const char* name) {
   return pointer != nullptr;
 }
 
-Presence load() {
+WHYOOM_RARE Presence load() {
   const char* (*get_version)() = nullptr;
   if (!bind(get_version, "Py_GetVersion")) return Presence::kAbsent;
   const std::string_view version = get_version();
@@ -119,7 +120,7 @@ std::string_view raw_text(const Object* text) {
   return {data, read_at<size_t>(text, kObjectSize) * character_bytes(text)};
 }
 
-std::string utf8(const Object* text) {
+[[gnu::noinline]] std::string utf8(const Object* text) {
   const std::string_view raw = raw_text(text);
   const size_t width = character_bytes(text);
   std::string out;
@@ -132,7 +133,8 @@ std::string utf8(const Object* text) {
 }
 
 bool ends_with(const Object* text, std::string_view ascii) {
-  return character_bytes(text) == 1 ? raw_text(text).ends_with(ascii) : utf8(text).ends_with(ascii);
+  if (character_bytes(text) == 1) return raw_text(text).ends_with(ascii);
+  return rarely([&] { return utf8(text).ends_with(ascii); });
 }
 
 std::string text_or_empty(const Object* object) {

@@ -32,7 +32,7 @@ Frame Frame::innermost() {
   if (layout.cframe_frame != kAbsent && raw != nullptr) {
     raw = read_at<const void*>(raw, layout.cframe_frame);
   }
-  const Frame frame(&layout, raw);
+  const Frame frame = first_from(&layout, raw);
   const bool has_code =
       frame && frame.code() != nullptr && type_of(frame.code()) == python->code_type;
   return has_code ? frame : Frame();
@@ -46,23 +46,27 @@ Object* Frame::local(int index) const {
 }
 
 Object* Frame::local(std::string_view name) const {
+  const int index = place_of(name);
+  return index != kAbsent ? slot(index) : nullptr;
+}
+
+int Frame::place_of(std::string_view variable) const {
   // The tuples of names lie just before the file's name, and never change.
   constexpr int kCellNames = -16;  // from 3.11 on, of all variables
   constexpr int kLocalNames = -32;
   const auto place_in = [&](int list) {
     auto* names = read_at<Object*>(code(), layout_->code_file + list);
     for (int at = 0; const Object* next = item(names, at); ++at) {
-      if (raw_text(next) == name) return at;
+      if (raw_text(next) == variable) return at;
     }
     return kAbsent;
   };
-  if (type_of(code()) != api()->code_type) return nullptr;
+  if (type_of(code()) != api()->code_type) return kAbsent;
   // Up to 3.10 the cells follow the locals, and an argument that is one has moved there.
   if (const int cell = layout_->minor <= 10 ? place_in(kCellNames) : kAbsent; cell != kAbsent) {
-    return slot(read_at<int>(code(), layout_->code_local_count) + cell);
+    return read_at<int>(code(), layout_->code_local_count) + cell;
   }
-  const int index = place_in(layout_->minor <= 10 ? kLocalNames : kCellNames);
-  return index != kAbsent ? slot(index) : nullptr;
+  return place_in(layout_->minor <= 10 ? kLocalNames : kCellNames);
 }
 
 Object* Frame::slot(int index) const {
@@ -74,7 +78,7 @@ Object* Frame::slot(int index) const {
   return in_cell ? read_at<Object*>(value, kReferent) : value;
 }
 
-uint64_t Frame::hash_of_code() const {
+[[gnu::noinline]] uint64_t Frame::hash_of_code() const {
   const auto* lines = read_at<const char*>(code(), layout_->code_line_table);
   const auto line_bytes = read_at<size_t>(lines, kObjectSize);
   const std::string_view first_lines(lines + kBytesData, std::min<size_t>(line_bytes, 64));

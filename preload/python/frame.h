@@ -16,7 +16,9 @@ class Frame {
   explicit operator bool() const { return raw_ != nullptr; }
   bool operator==(const Frame& other) const { return raw_ == other.raw_; }
 
-  Frame caller() const { return {layout_, read_at<const void*>(raw_, layout_->frame_caller)}; }
+  Frame caller() const {
+    return first_from(layout_, read_at<const void*>(raw_, layout_->frame_caller));
+  }
   const Object* code() const { return reference_at(layout_->frame_code); }
   const Object* file() const { return read_at<Object*>(code(), layout_->code_file); }
   const Object* function() const { return read_at<Object*>(code(), layout_->code_file + 8); }
@@ -38,6 +40,7 @@ class Frame {
   Object* local(int index) const;
   // By name, cells included.
   Object* local(std::string_view name) const;
+  bool has_variable(std::string_view name) const { return place_of(name) != kAbsent; }
   Object* self() const { return local(0); }
 
   // Tells this code from other code that later gets the same address.
@@ -48,14 +51,20 @@ class Frame {
   }
 
  private:
+  friend class Signature;
+
+  Frame(const Layout* layout, const void* raw) : layout_(layout), raw_(raw) {}
+
   // Skips the interpreter's own entry frames, which have no code.
-  Frame(const Layout* layout, const void* raw) : layout_(layout), raw_(raw) {
-    while (raw_ != nullptr && layout_->frame_owner != kAbsent &&
-           read_at<char>(raw_, layout_->frame_owner) >= kFirstEntryOwner) {
-      raw_ = read_at<const void*>(raw_, layout_->frame_caller);
+  static Frame first_from(const Layout* layout, const void* raw) {
+    while (raw != nullptr && layout->frame_owner != kAbsent &&
+           read_at<char>(raw, layout->frame_owner) >= kFirstEntryOwner) {
+      raw = read_at<const void*>(raw, layout->frame_caller);
     }
+    return {layout, raw};
   }
 
+  int place_of(std::string_view variable) const;
   Object* slot(int index) const;
   uint64_t hash_of_code() const;
 

@@ -31,7 +31,7 @@ uint64_t bytes_asked_for(const ShapeScope* shape, uint64_t rounded) {
 Adapter::Adapter(Recorder& recorder, LoadedObjects& objects)
     : recorder_(recorder), operators_(objects) {}
 
-Adapter* Adapter::start(Recorder& recorder, ThreadState& thread) {
+WHYOOM_RARE Adapter* Adapter::start(Recorder& recorder, ThreadState& thread) {
   if (Adapter* adapter = active()) return adapter;
   // With no lock held: this waits for the loader, and a thread inside the loader may allocate.
   std::unique_ptr<Adapter> made(new Adapter(recorder, thread.objects));
@@ -55,17 +55,20 @@ journal::Id Adapter::node_name(ThreadState& thread, const Context& context) {
   }
   const auto vtable = read_at<uintptr_t>(context.node->node, 0);
   if (const journal::Id* known = thread.node_names.find(vtable)) return *known;
-  const std::string name = node_class_name(context.node->node);
-  const journal::Id id = name.empty() ? 0 : recorder_.journal()->text(name);
-  thread.node_names.put(vtable, id);
-  return id;
+  return rarely([&] {
+    const std::string name = node_class_name(context.node->node);
+    const journal::Id id = name.empty() ? 0 : recorder_.journal()->text(name);
+    thread.node_names.put(vtable, id);
+    return id;
+  });
 }
 
 Adapter::Description Adapter::describe(ThreadState& thread) {
-  Description made{{}, locate(recorder_, thread, modules_, compiled_), find_scope<ShapeScope>()};
+  Description made{{}, {}, find_scope<ShapeScope>()};
+  locate(recorder_, thread, modules_, compiled_, made.context);
   journal::Tag& tag = made.tag;
   const Context& context = made.context;
-  if (context.in_compiled_code && !said_compiled_.exchange(true)) {
+  if (context.in_compiled_code && !said_compiled_.exchange(true)) [[unlikely]] {
     recorder_.journal()->note(journal::Gap::kCompiledCode);
   }
   tag.stack = context.site.stack;
@@ -84,10 +87,12 @@ Adapter::Description Adapter::describe(ThreadState& thread) {
 
 void Adapter::set_form(journal::Writer& journal, journal::Tag& tag, const Form& form) {
   journal.set_shape(tag, form.shape);
-  const std::string_view dtype = dtype_of(form.scalar_type).name;
-  if (dtype.empty()) return;
+  if (form.scalar_type < 0 || form.scalar_type >= kDtypeCount) return;
   journal::Id& id = dtype_ids_[form.scalar_type];
-  if (id == 0) id = journal.text(dtype);
+  if (id == 0) [[unlikely]] {
+    const std::string_view dtype = dtype_of(form.scalar_type).name;
+    if (!dtype.empty()) id = journal.text(dtype);
+  }
   tag.dtype = id;
 }
 
@@ -105,6 +110,7 @@ std::optional<uint8_t> Adapter::pool_on(int device) {
 }
 
 void Adapter::tensor_allocated(uint64_t address, const PoolEvent& event) {
+  recorder_.expect_tensor(address);
   const auto pool = pool_on(event.device);
   if (!pool) return;
   ThreadState& thread = ThreadState::get();
@@ -122,7 +128,7 @@ void Adapter::tensor_allocated(uint64_t address, const PoolEvent& event) {
       device.free = free;
       journal->close(journal::Gap::kPoolUnseen);
     }
-    if (event.is_asynchronous()) {
+    if (event.is_asynchronous()) [[unlikely]] {
       uint64_t& used = device.pool_bytes[*pool].used;
       used = (used != journal::kUnknown ? used : 0) + event.bytes;
       if (!is_asynchronous_.exchange(true)) journal->close(journal::Gap::kPoolUnseen);
@@ -137,13 +143,14 @@ void Adapter::tensor_allocated(uint64_t address, const PoolEvent& event) {
         event.is_asynchronous() ? journal::Memory::kStreamOrdered : journal::Memory::kPlain);
     if (slot != nullptr) {
       slot->is_recorded = made.context.is_recorded ? 1 : 0;
-      name_later(made.context, slot->tag, slot->born);
+      if (made.context.lacks_name()) name_later(made.context, slot->tag, slot->born);
     }
   }
-  request_names(made.context);
+  if (made.context.lacks_name()) request_names(made.context);
 }
 
-void Adapter::learn_tensor_layout(const TensorImpl* tensor, const Form& form, uint64_t address) {
+WHYOOM_RARE void Adapter::learn_tensor_layout(const TensorImpl* tensor, const Form& form,
+                                              uint64_t address) {
   const bool fits = tensors_.learn_from(tensor, form, address);
   if (!fits) recorder_.journal()->note(journal::Gap::kTensorLayout);
   if (tensors_.is_ready()) recorder_.journal()->close(journal::Gap::kTensorLayout);
@@ -168,6 +175,7 @@ void Adapter::storage_wrapped(const TensorImpl* tensor, std::span<const int64_t>
 }
 
 void Adapter::tensor_freed(uint64_t address, const PoolEvent& event) {
+  recorder_.expect_tensor(address);
   const Recorder::Locked journal = recorder_.journal();
   // One that we never saw was made before a fork.
   if (journal::Slot* slot = journal->find_tensor(address)) {
@@ -235,7 +243,8 @@ journal::Phase Adapter::describe_block(ThreadState& thread, bool by_pool, journa
   return made.context.phase;
 }
 
-void Adapter::name_later(const Context& context, journal::Tag& tag, const uint64_t& clock) {
+WHYOOM_RARE void Adapter::name_later(const Context& context, journal::Tag& tag,
+                                     const uint64_t& clock) {
   constexpr size_t kMost = 16 << 10;
   const bool is_unnamed =
       context.unnamed_module != nullptr ||
@@ -246,7 +255,7 @@ void Adapter::name_later(const Context& context, journal::Tag& tag, const uint64
   }
 }
 
-void Adapter::request_names(const Context& context) {
+WHYOOM_RARE void Adapter::request_names(const Context& context) {
   if (context.unnamed_module != nullptr) request_census(Census::Occasion::kMove);
   if (context.unnamed_line.file != 0 && compiled_.wants_reading(context.unnamed_line))
     request_census(Census::Occasion::kNone);

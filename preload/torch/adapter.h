@@ -88,6 +88,7 @@ class Adapter {
   void take_requested_census();
   void judge_plan_trial();
   static int run_pending_call(void* unused);
+  void meet_module(python::Object* module, bool is_known);
   void model_called(python::Frame call, python::Object* module);
   void count_pass(python::Object* module, const ModuleInfo& info);
   void label_inputs(python::Object* arguments, int depth);

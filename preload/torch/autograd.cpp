@@ -4,6 +4,7 @@
 
 #include <cstdlib>
 
+#include "journal/hot_path.h"
 #include "preload/linker.h"
 
 namespace whyoom::torch {
@@ -60,6 +61,7 @@ std::optional<Site> AutogradGraph::find(const void* node, int offset) const {
 std::optional<Site> AutogradGraph::find(uint64_t thread, uint64_t sequence_number) const {
   if (cells_ == nullptr || thread == 0 || thread >> 24 != 0) return std::nullopt;
   const Cell& cell = cell_for(thread, sequence_number);
+  __builtin_prefetch(&cell_for(thread, sequence_number - 4));  // backward runs the nodes in reverse
   const uint64_t site = cell.site.load(std::memory_order_acquire);
   if (cell.key.load(std::memory_order_acquire) != key_of(thread, sequence_number)) {
     return std::nullopt;
@@ -76,7 +78,11 @@ Site AutogradGraph::forward_of(const void* node, const Site& previous) {
     if (read_at<uint64_t>(node, offset) == kAccumulateGrad) return previous;
     return find(node, offset).value_or(Site{});
   }
-  // The base classes of a node have changed. The right offset is one that gives a known node.
+  return search_for_offset(node, previous);
+}
+
+// The base classes of a node have changed. The right offset is one that gives a known node.
+WHYOOM_RARE Site AutogradGraph::search_for_offset(const void* node, const Site& previous) {
   for (int offset = 48; offset >= 8; offset -= 8) {
     if (const auto site = find(node, offset)) {
       sequence_offset_ = offset;

@@ -44,6 +44,7 @@ class AutogradGraph {
   Cell& cell_for(uint64_t thread, uint64_t sequence_number) const;
   std::optional<Site> find(uint64_t thread, uint64_t sequence_number) const;
   std::optional<Site> find(const void* node, int offset) const;
+  Site search_for_offset(const void* node, const Site& previous);
 
   Cell* cells_;  // a ring; a graph with more nodes loses its oldest
   uint64_t (*current_thread_)();

@@ -82,54 +82,88 @@ bool in_optimizer(Frames frames) {
   return false;
 }
 
-}  // namespace
+void set_place(Context& context, const NodeScope* node, journal::Id stack, python::Frame innermost,
+               const Activity& activity) {
+  context.site = node != nullptr ? node->forward : Site{0, 0, stack == 0};
+  context.site.stack = stack;
+  if (!innermost) return;
+  const int instruction = innermost.instruction();
+  context.position = journal::mix(stack, instruction);
+  context.call_site = reinterpret_cast<uintptr_t>(innermost.code()) + instruction;
+  context.is_recorded = node == nullptr && context.position == activity.last_node_position;
+}
 
-Context locate(Recorder& recorder, ThreadState& thread, Modules& modules,
-               CompiledLayers& compiled) {
-  const NodeScope* node = find_scope<NodeScope>();
-  const python::Stack stack =
-      node != nullptr ? thread.python.capture(recorder, node->boundary, node->forward.stack)
-                      : thread.python.capture(recorder);
-  const Frames frames = stack.frames;
-  Context context;
-  context.site = node != nullptr ? node->forward : Site{0, 0, stack.id == 0};
-  context.site.stack = stack.id;
-  if (!frames.empty()) {
-    context.position = journal::mix(stack.id, frames.back().instruction);
-    context.call_site = reinterpret_cast<uintptr_t>(frames.back().code) + frames.back().instruction;
-  }
-  context.compiling = has_mark(frames, kCompiler);
-  const python::StackFrame* module = find_layer(frames, modules, context);
-  const Frames inner(module != nullptr ? module + 1 : frames.data(), frames.data() + frames.size());
-  if (context.in_compiled_code) find_compiled_layer(inner, compiled, recorder, context);
-
-  // Part of a graph, as a loss is, though in no module.
-  const bool makes_graph =
-      node == nullptr && !frames.empty() && context.position == thread.activity.last_node_position;
-  context.is_recorded = makes_graph;
-  if (module != nullptr && module->mark == kModuleMove) {
-    context.role = role_of_moved_tensor(frames, module);
-  } else if (module != nullptr || makes_graph) {
-    // The first run of a checkpointed method has to agree with the second.
-    if (!context.in_compiled_code && has_mark(inner, kCheckpoint))
-      find_recomputed_layer(inner, modules, context);
+void set_usual_role(Context& context, bool in_module, bool in_optimizer, const NodeScope* node,
+                    python::Frame outermost) {
+  // A loss is part of a graph, though in no module.
+  if (in_module || context.is_recorded) {
     context.role = Role::kActivation;
     context.phase = Phase::kForward;
-  } else if (node != nullptr && has_mark(frames, kCheckpoint)) {
-    find_recomputed_layer(frames, modules, context);
-    context.role = Role::kActivation;
-  } else if (in_optimizer(frames)) {
+  } else if (in_optimizer) {
     context.role = Role::kOptimizer;
     context.phase = Phase::kOptimizer;
   } else if (node != nullptr) {
     context.role = Role::kGradient;
     context.node = node;
-    if (!frames.empty()) context.node_function = frames.front().frame;
+    context.node_function = outermost;
+  }
+  if (node != nullptr) context.phase = Phase::kBackward;
+}
+
+[[gnu::noinline]] void locate_in_any_stack(Recorder& recorder, ThreadState& thread,
+                                           Modules& modules, CompiledLayers& compiled,
+                                           const NodeScope* node, Context& context) {
+  const python::Stack stack =
+      node != nullptr ? thread.python.capture(recorder, node->boundary, node->forward.stack)
+                      : thread.python.capture(recorder);
+  const Frames frames = stack.frames;
+  const bool is_in_optimizer = in_optimizer(frames);
+  thread.plain_stacks.remember_if_plain(stack, is_in_optimizer);
+  set_place(context, node, stack.id, frames.empty() ? python::Frame() : frames.back().frame,
+            thread.activity);
+  context.compiling = has_mark(frames, kCompiler);
+  const python::StackFrame* module = find_layer(frames, modules, context);
+  const Frames inner(module != nullptr ? module + 1 : frames.data(), frames.data() + frames.size());
+  if (context.in_compiled_code) find_compiled_layer(inner, compiled, recorder, context);
+
+  if (module != nullptr && module->mark == kModuleMove) {
+    context.role = role_of_moved_tensor(frames, module);
+  } else if (module == nullptr && node != nullptr && has_mark(frames, kCheckpoint)) {
+    find_recomputed_layer(frames, modules, context);
+    context.role = Role::kActivation;
+  } else {
+    set_usual_role(context, module != nullptr, is_in_optimizer, node,
+                   frames.empty() ? python::Frame() : frames.front().frame);
+    // The first run of a checkpointed method has to agree with the second.
+    if (context.role == Role::kActivation && !context.in_compiled_code &&
+        has_mark(inner, kCheckpoint))
+      find_recomputed_layer(inner, modules, context);
   }
   if (node != nullptr) context.phase = Phase::kBackward;
   if (!frames.empty() && frames.back().mark == kCommunication) context.role = Role::kCommunication;
   modules.sharding().refine(frames, context);
-  return context;
+}
+
+}  // namespace
+
+void locate(Recorder& recorder, ThreadState& thread, Modules& modules, CompiledLayers& compiled,
+            Context& context) {
+  const NodeScope* node = find_scope<NodeScope>();
+  const auto stack = node != nullptr
+                         ? thread.plain_stacks.find_current(node->boundary, node->forward.stack)
+                         : thread.plain_stacks.find_current({}, 0);
+  const python::Signature& frames = thread.plain_stacks.frames();
+  const bool in_module = stack && stack->module != PlainStack::kNoModule;
+  const auto info = in_module ? modules.find(frames[stack->module].self()) : std::nullopt;
+  const bool is_plain_module = info && !info->is_loose && !info->is_scripted;
+  if (!stack || stack->id == 0 || (in_module && !is_plain_module)) [[unlikely]]
+    return locate_in_any_stack(recorder, thread, modules, compiled, node, context);
+
+  const bool has_frames = frames.size() != 0;
+  set_place(context, node, stack->id, has_frames ? frames[0] : python::Frame(), thread.activity);
+  if (info) context.site = {stack->id, info->layer, false};
+  set_usual_role(context, in_module, stack->in_optimizer, node,
+                 has_frames ? frames[frames.size() - 1] : python::Frame());
 }
 
 }  // namespace whyoom::torch

@@ -24,8 +24,12 @@ struct Context {
   bool in_compiled_code = false;  // so the layer may be only one that contains the true one
   uint64_t position = 0;          // finer than the stack: it tells apart the calls on one line
   uint64_t call_site = 0;         // the same, whatever the callers are
+
+  bool lacks_name() const { return unnamed_module != nullptr || unnamed_line.file != 0; }
 };
 
-Context locate(Recorder& recorder, ThreadState& thread, Modules& modules, CompiledLayers& compiled);
+// Fills in a new context. Returning one would cost a copy that waits for each of its stores.
+void locate(Recorder& recorder, ThreadState& thread, Modules& modules, CompiledLayers& compiled,
+            Context& context);
 
 }  // namespace whyoom::torch

@@ -49,8 +49,10 @@ int index_of(Word device) { return static_cast<int8_t>(device >> 8); }
 
 Adapter* start_adapter() {
   if (Adapter* adapter = Adapter::active()) return adapter;
-  Recorder* recorder = Recorder::start();
-  return recorder != nullptr ? Adapter::start(*recorder, ThreadState::get()) : nullptr;
+  return rarely([] {
+    Recorder* recorder = Recorder::start();
+    return recorder != nullptr ? Adapter::start(*recorder, ThreadState::get()) : nullptr;
+  });
 }
 
 // reportMemoryUsageToProfiler(address, signed size, allocated, reserved, device)
@@ -68,7 +70,7 @@ Word pool_event(const Call& call) {
 }
 
 // reportOutOfMemoryToProfiler(size, allocated, reserved, device)
-Word pool_failure(const Call& call) {
+WHYOOM_RARE Word pool_failure(const Call& call) {
   const auto& [size, allocated, reserved, device, e, f, g, h] = call.words;
   if (is_cuda(device)) {
     const KeepErrno keep_errno;
@@ -113,7 +115,7 @@ Word resize_storage(const Call& call) {
 }
 
 // set_storage_cuda_(tensor, storage, offset, sizes, strides)
-Word set_storage(const Call& call) {
+[[gnu::noinline]] Word set_storage(const Call& call) {
   const Word result = call.forward();
   if (Adapter* adapter = Adapter::active()) {
     const KeepErrno keep_errno;
@@ -122,12 +124,17 @@ Word set_storage(const Call& call) {
   return result;
 }
 
-// Every module call begins by asking whether a trace is being taken, with the GIL held.
+// Every module call begins by asking whether a trace is being taken, with the GIL held. Operators
+// ask too, and far more often, so once we know Python's way here all others pass straight through.
 Word maybe_module_entry(const Call& call) {
-  if (Adapter* adapter = Adapter::active()) {
+  static constinit std::atomic<const void*> binding = nullptr;
+  const void* known = binding.load(std::memory_order_relaxed);
+  Adapter* adapter = known == nullptr || known == call.caller ? Adapter::active() : nullptr;
+  if (adapter != nullptr) {
     const python::Frame frame = python::Frame::innermost();
     if (is_module_call(frame) && python::api()->PyGILState_Check() != 0) {
       const KeepErrno keep_errno;
+      if (known == nullptr && is_about_to_choose_forward(frame)) binding = call.caller;
       adapter->module_entered(frame);
     }
   }
@@ -155,7 +162,7 @@ Word run_node(const Call& call) {
 
 // Every optimizer's step runs inside `with record_function(...)`. Returns the frame of that
 // context manager's `method`, if a step is what called it.
-python::Frame optimizer_range_frame(std::string_view method) {
+[[gnu::noinline]] python::Frame optimizer_range_frame(std::string_view method) {
   constexpr int kDeepest = 4;  // it reaches C++ through torch.ops
   python::Frame frame = python::Frame::innermost();
   for (int depth = 0; frame && depth < kDeepest; ++depth, frame = frame.caller()) {
@@ -189,7 +196,8 @@ Word end_range(const Call& call) {
   return call.forward();
 }
 
-void* find_definition(std::atomic<void*>& cache, const char* symbol, const void* caller) {
+WHYOOM_RARE void* find_definition(std::atomic<void*>& cache, const char* symbol,
+                                  const void* caller) {
   const KeepErrno keep_errno;
   LoadedObjects objects;
   void* definition = next_definition(symbol, caller, objects);
@@ -217,11 +225,11 @@ bool can_hook_shapes() {
 
 #define WHYOOM_EXPORT(row, handler, symbol)                                                  \
   [[gnu::visibility("default")]] Word hook_##row(WHYOOM_WORD_PARAMETERS) asm(symbol);        \
-  Word hook_##row(WHYOOM_WORD_PARAMETERS) {                                                  \
+  WHYOOM_HOT Word hook_##row(WHYOOM_WORD_PARAMETERS) {                                       \
     static constinit std::atomic<void*> cache = nullptr;                                     \
     void* next = cache.load(std::memory_order_relaxed);                                      \
     if (next == nullptr) next = find_definition(cache, symbol, __builtin_return_address(0)); \
-    return handler({next, {WHYOOM_WORDS}});                                                  \
+    return handler({next, {WHYOOM_WORDS}, __builtin_return_address(0)});                     \
   }
 WHYOOM_TORCH_HOOKS(WHYOOM_EXPORT)
 

@@ -14,6 +14,8 @@ struct Rule {
 constexpr std::string_view kModuleFile = "torch/nn/modules/module.py";
 constexpr std::string_view kOptimizerFile = "torch/optim/optimizer.py";
 
+constexpr std::string_view kChosenForward = "forward_call";  // a variable of _call_impl
+
 constexpr Rule kRules[] = {
     {kModuleFile, "_call_impl", kModuleCall},
     {kModuleFile, "_wrapped_call_impl", kModuleCall},
@@ -63,6 +65,14 @@ python::Mark mark_of(std::string_view file, std::string_view function) {
 
 bool is_module_call(python::Frame frame) {
   return frame && frame.is_named("_call_impl") && python::ends_with(frame.file(), kModuleFile);
+}
+
+[[gnu::noinline]] bool has_just_begun(python::Frame call) {
+  return call.local(kChosenForward) == nullptr;
+}
+
+WHYOOM_RARE bool is_about_to_choose_forward(python::Frame call) {
+  return call.has_variable(kChosenForward) && has_just_begun(call);
 }
 
 bool is_generated_code(python::Frame frame) {

@@ -27,6 +27,12 @@ bool is_module_call(python::Frame frame);
 bool is_optimizer_step(python::Frame frame);
 bool is_generated_code(python::Frame frame);
 
+// Of a module's call. A scripted forward has no frame, so that call stays the innermost while it
+// runs.
+bool has_just_begun(python::Frame call);
+// The same, but false where this version of PyTorch does not show it.
+bool is_about_to_choose_forward(python::Frame call);
+
 // The optimizer of such a frame: its first local after args and kwargs.
 inline python::Object* optimizer_of(python::Frame step) { return step.local(2); }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <unordered_map>
 #include <unordered_set>
 
 #include "preload/recorder.h"
@@ -10,6 +11,7 @@ namespace whyoom::torch {
 namespace {
 
 using python::Object;
+using Table = std::unordered_map<const Object*, ModuleInfo>;
 
 // What wrappers insert into a name, and the user does not think of as part of it.
 struct Wrapper {
@@ -179,17 +181,18 @@ class Modules::Namer {
 
 std::optional<ModuleInfo> Modules::find(const Object* module) {
   const std::lock_guard lock(mutex_);
-  const auto found = table_.find(module);
-  if (found == table_.end() || !is_alive(module, found->second)) return std::nullopt;
-  return found->second;
+  const ModuleInfo* info = table_.find(key_of(module));
+  if (info == nullptr || !is_alive(module, *info)) return std::nullopt;
+  return *info;
 }
 
 std::vector<Object*> Modules::alive() {
   std::vector<Object*> modules;
   const std::lock_guard lock(mutex_);
-  for (const auto& [module, info] : table_) {
-    if (is_alive(module, info)) modules.push_back(const_cast<Object*>(module));
-  }
+  table_.for_each([&](uint64_t key, const ModuleInfo& info) {
+    auto* module = reinterpret_cast<Object*>(key);
+    if (is_alive(module, info)) modules.push_back(module);
+  });
   return modules;
 }
 
@@ -207,11 +210,16 @@ void Modules::add_loose(Object* module, Recorder& recorder) {
   if (info.weak_reference == nullptr) return;
   info.layer = intern_layer(recorder, module, 0, "");
   info.is_loose = true;
+  Object* unused = info.weak_reference;
   {
     const std::lock_guard lock(mutex_);
-    std::swap(table_[module], info);
+    if (ModuleInfo* dead = table_.find(key_of(module))) {
+      unused = std::exchange(*dead, info).weak_reference;
+    } else if (table_.put(key_of(module), info)) {
+      unused = nullptr;
+    }
   }
-  python::api()->Py_DecRef(info.weak_reference);
+  python::api()->Py_DecRef(unused);
 }
 
 std::vector<Object*> Modules::rename(const std::vector<Object*>& all, Recorder& recorder) {
@@ -229,11 +237,17 @@ std::vector<Object*> Modules::rename(const std::vector<Object*>& all, Recorder& 
     usable.push_back(module);
   }
   std::vector<Object*> order = Namer(usable, fresh, recorder).name(usable);
+  journal::FlatMap<ModuleInfo> other;
+  for (const auto& [module, info] : fresh) {
+    if (!other.put(key_of(module), info)) python::api()->Py_DecRef(info.weak_reference);
+  }
   {
     const std::lock_guard lock(mutex_);
-    table_.swap(fresh);
+    table_.swap(other);
   }
-  for (const auto& old : fresh) python::api()->Py_DecRef(old.second.weak_reference);
+  other.for_each([](uint64_t /*key*/, const ModuleInfo& old) {
+    python::api()->Py_DecRef(old.weak_reference);
+  });
   return order;
 }
 

@@ -3,9 +3,9 @@
 
 #include <mutex>
 #include <optional>
-#include <unordered_map>
 #include <vector>
 
+#include "journal/flat_map.h"
 #include "journal/format.h"
 #include "preload/python/api.h"
 #include "preload/short_lock.h"
@@ -36,7 +36,7 @@ class Modules {
   template <typename Change>
   void update(const python::Object* module, Change change) {
     const std::lock_guard lock(mutex_);
-    if (const auto found = table_.find(module); found != table_.end()) change(found->second);
+    if (ModuleInfo* info = table_.find(key_of(module))) change(*info);
   }
 
   Sharding& sharding() { return sharding_; }
@@ -53,11 +53,14 @@ class Modules {
   std::vector<python::Object*> rename(const std::vector<python::Object*>& all, Recorder& recorder);
 
  private:
-  using Table = std::unordered_map<const python::Object*, ModuleInfo>;
   class Namer;
 
+  static uint64_t key_of(const python::Object* module) {
+    return reinterpret_cast<uintptr_t>(module);
+  }
+
   ShortLock mutex_;
-  Table table_;
+  journal::FlatMap<ModuleInfo> table_;
   Sharding sharding_;
 };
 

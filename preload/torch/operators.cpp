@@ -100,21 +100,28 @@ std::string_view OperatorTable::name_at(uintptr_t address) const {
   return sum;
 }
 
-[[gnu::noinline]] journal::Id OperatorFinder::current(uint64_t site, const OperatorTable& table,
-                                                      LoadedObjects& objects, Recorder& recorder) {
+WHYOOM_HOT [[gnu::noinline]] journal::Id OperatorFinder::current(uint64_t site,
+                                                                 const OperatorTable& table,
+                                                                 LoadedObjects& objects,
+                                                                 Recorder& recorder) {
   // Asking for the frame's address gives this function a frame pointer, below its return address.
   const auto* first_slot = static_cast<const uintptr_t*>(__builtin_frame_address(0)) + 1;
-  const uint64_t key = journal::mix(site, reinterpret_cast<uintptr_t>(first_slot));
+  // One operator makes its tensors on several paths, which may be equally deep.
+  const uint64_t place = journal::mix(site, reinterpret_cast<uintptr_t>(first_slot));
+  const uint64_t key = place == std::exchange(last_place_, place) ? place + last_checksum_ : place;
   if (const Walked* known = walks_.find(key);
       known != nullptr &&
       reinterpret_cast<uintptr_t>(first_slot + known->slots[known->count - 1]) <= highest_slot_ &&
-      known->checksum_at(first_slot) == known->checksum)
+      known->checksum_at(first_slot) == known->checksum) {
+    last_checksum_ = known->checksum;
     return known->op;
+  }
   const auto op = walk(first_slot, key);
   return op ? *op : unwind(table, objects, recorder);
 }
 
-std::optional<journal::Id> OperatorFinder::walk(const uintptr_t* first_slot, uint64_t key) {
+[[gnu::noinline]] std::optional<journal::Id> OperatorFinder::walk(const uintptr_t* first_slot,
+                                                                  uint64_t key) {
   constexpr size_t kMostWalks = 2000;
   Walked walked{};
   bool fits = true;
@@ -124,7 +131,7 @@ std::optional<journal::Id> OperatorFinder::walk(const uintptr_t* first_slot, uin
     fits = fits && walked.count < walked.slots.size() && slot - first_slot <= UINT16_MAX;
     if (fits) walked.slots[walked.count++] = slot - first_slot;
     if (step->is_last) {
-      walked.checksum = walked.checksum_at(first_slot);
+      last_checksum_ = walked.checksum = walked.checksum_at(first_slot);
       if (walks_.size() >= kMostWalks) walks_.clear();
       if (fits) walks_.put(key, walked);
       return walked.op;
@@ -135,8 +142,8 @@ std::optional<journal::Id> OperatorFinder::walk(const uintptr_t* first_slot, uin
   return std::nullopt;
 }
 
-journal::Id OperatorFinder::unwind(const OperatorTable& table, LoadedObjects& objects,
-                                   Recorder& recorder) {
+WHYOOM_RARE journal::Id OperatorFinder::unwind(const OperatorTable& table, LoadedObjects& objects,
+                                               Recorder& recorder) {
   struct Seen {
     uintptr_t address;
     uintptr_t slot;

@@ -71,6 +71,8 @@ class OperatorFinder {
   journal::FlatMap<Step> steps_;    // by return address
   journal::FlatMap<Walked> walks_;  // by site and depth
   uintptr_t highest_slot_ = 0;      // the stack is known to reach this far
+  uint64_t last_place_ = 0;
+  uint64_t last_checksum_ = 0;
 };
 
 }  // namespace whyoom::torch

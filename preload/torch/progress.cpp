@@ -72,7 +72,7 @@ void Adapter::judge_plan_trial() {
 
 void Adapter::take_requested_census() {
   if (requested_census_.load(std::memory_order_relaxed) != Occasion::kNone) {
-    census_.take(requested_census_.exchange(Occasion::kNone));
+    rarely([&] { census_.take(requested_census_.exchange(Occasion::kNone)); });
   }
 }
 
@@ -81,23 +81,28 @@ void Adapter::module_entered(python::Frame call) {
   python::Object* module = argument(call, 0);
   if (module == nullptr) return;
   const bool outermost = is_outermost(call);
-  if (const auto info = modules_.find(module); !info) {
+  const auto info = modules_.find(module);
+  if (!info || (info->is_root && !outermost && !info->was_called_by_another))
+    meet_module(module, info.has_value());
+  if (outermost && has_just_begun(call)) model_called(call, module);
+}
+
+WHYOOM_RARE void Adapter::meet_module(python::Object* module, bool is_known) {
+  if (!is_known) {
     const python::KeepException keep_exception;
     if (modules_.has_unknown_child(module)) {
       census_.take(Occasion::kNewModel);
     } else if (!census_.take(Occasion::kNewLeaf)) {
       modules_.add_loose(module, recorder_);
     }
-  } else if (info->is_root && !outermost && !info->was_called_by_another) {
+  } else {
     // It may have been put into a model since we named it, as a new head is.
     modules_.update(module, [](ModuleInfo& known) { known.was_called_by_another = true; });
     census_.take(Occasion::kRoutine);
   }
-  // A scripted forward has no frame, and asks about tracing again from within the same call.
-  if (outermost && call.local("forward_call") == nullptr) model_called(call, module);
 }
 
-void Adapter::model_called(python::Frame call, python::Object* module) {
+[[gnu::noinline]] void Adapter::model_called(python::Frame call, python::Object* module) {
   steps_.note_work();
   const auto info = modules_.find(module);
   const bool is_model = info && !info->is_loose;
@@ -149,7 +154,8 @@ void Adapter::label_inputs(python::Object* arguments, int depth) {
 
 void Adapter::node_made(uint64_t sequence_number) {
   ThreadState& thread = ThreadState::get();
-  const Context context = locate(recorder_, thread, modules_, compiled_);
+  Context context;
+  locate(recorder_, thread, modules_, compiled_, context);
   graph_.remember(sequence_number, context.site);
   thread.activity.last_node_position = context.position;
 }
@@ -168,7 +174,7 @@ void Adapter::node_finished() {
   if (retry.oom_clock != 0) settle_retry(*recorder_.journal(), retry, 0);
 }
 
-void Adapter::optimizer_entered(python::Frame step) {
+[[gnu::noinline]] void Adapter::optimizer_entered(python::Frame step) {
   if (has_caller(step, is_optimizer_step)) return;  // one optimizer that wraps another
   ThreadState::get().activity.in_optimizer_step = true;
 
@@ -178,7 +184,7 @@ void Adapter::optimizer_entered(python::Frame step) {
   }
 }
 
-void Adapter::optimizer_left(python::Frame step, bool finished) {
+[[gnu::noinline]] void Adapter::optimizer_left(python::Frame step, bool finished) {
   bool& in_step = ThreadState::get().activity.in_optimizer_step;
   if (!in_step || has_caller(step, is_optimizer_step)) return;
   in_step = false;
