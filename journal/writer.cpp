@@ -334,6 +334,8 @@ void Writer::remove_tensors_without_blocks(int device) {
   }
 }
 
+void Writer::begin_steps() { publish(header_->step, std::max(header_->step, 1U)); }
+
 void Writer::next_step() {
   for (int index = 0; index < kMaxDevices; ++index) {
     if (header_->devices[index].used == 0) continue;

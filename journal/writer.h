@@ -75,6 +75,7 @@ class Writer {
   bool has_trouble() const { return growth_error_ != 0 || new_failure_ != 0; }
 
   // These keep the history and the course.
+  void begin_steps();
   void next_step();
   void next_pass(bool is_in_eval_mode);
   void note_input(const Slot& slot);

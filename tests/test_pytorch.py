@@ -185,6 +185,21 @@ def test_parameters_belong_to_their_layers_however_they_were_made(scenario):
     assert set(by_layer(job.oom, model="Net#2", role="activation")) == {"layers.1", "layers.1.mlp"}
 
 
+def test_stacks_that_look_alike_are_told_apart(tmp_path, torch):
+    job = run(tmp_path, [python_of(torch), TESTS / "jobs/repeated_stacks.py"], keep=True)
+    assert len(job.facts) == 2 * (4 + 14 + 12 + 2)
+    for rows, expected in job.facts.items():
+        (group,) = select(job.process["last"][0], shape=[int(rows), 1])
+        stack = [[frame["function"], frame["file"], frame["line"]] for frame in group["stack"]]
+        assert {"stack": stack, "op": group["op"], "layer": group["layer"]} == expected
+
+
+def test_a_filter_on_system_calls_does_not_end_the_job(scenario):
+    job = scenario("filtered")
+    check_counters(job)
+    assert by_layer(job.oom, role="gradient") == {"mlp": 4 * (256 * 256 + 256)}
+
+
 def test_short_lived_modules_do_not_confuse_the_names(scenario):
     groups = select(scenario("short_lived_modules").oom, role="activation")
     blocks = {f"features.{index}{part}" for index in (1, 2) for part in ("", ".mlp")}

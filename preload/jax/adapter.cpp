@@ -27,8 +27,7 @@ journal::Request request_of(const std::optional<xla::Refusal>& refusal, const jo
 }  // namespace
 
 Adapter::Adapter(Recorder& recorder, Plugin plugin) : recorder_(recorder), plugin_(plugin) {
-  const Recorder::Locked journal = recorder_.journal();
-  journal::publish(journal->header().step, std::max(journal->header().step, 1U));
+  recorder_.journal()->begin_steps();
 }
 
 Adapter* Adapter::start(Plugin plugin) {

@@ -102,7 +102,7 @@ std::optional<Complaint> read_complaint(std::string_view message) {
     complaint.bytes = refusal->bytes;
     complaint.is_approximate = refusal->doubt != 0;
   } else if (message.find("failed to allocate memory") == std::string_view::npos &&
-             message.find("failed to allocate the scratch space") == std::string_view::npos &&
+             message.find(kLacksScratch) == std::string_view::npos &&
              message.find("OOM when") == std::string_view::npos) {
     return std::nullopt;
   }

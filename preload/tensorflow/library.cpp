@@ -244,7 +244,7 @@ Status read_status(const void* status) {
   const auto says = [&](std::string_view words) { return message.find(words) != message.npos; };
   return {true,
           code == kResourceExhausted || says("Out of memory while trying to allocate") ||
-              says("failed to allocate the scratch space"),
+              says(kLacksScratch),
           message};
 }
 

@@ -54,6 +54,9 @@ struct Status {
   bool is_exhausted = false;
   std::string_view message;
 };
+// A convolution says so with no size, and under another code.
+constexpr std::string_view kLacksScratch = "failed to allocate the scratch space";
+
 Status read_status(const void* status);
 
 // These two need the GIL.

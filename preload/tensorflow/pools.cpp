@@ -68,7 +68,7 @@ std::optional<KnownPool> Pools::of(Allocator allocator, uint64_t address) {
   const Recorder::Locked journal = recorder->journal();
   const auto index = journal->add_pool(*device, journal::Framework::kTensorFlow, entry.name);
   if (!index) return std::nullopt;
-  journal::publish(journal->header().step, std::max(journal->header().step, 1U));
+  journal->begin_steps();
   if (*device != journal::kHostDevice && !has_gpu_pool_.exchange(true))
     journal->close(journal::Gap::kTensorFlowUnseen);
   return entry.known = {recorder, allocator, Pool(*device, *index)};

@@ -37,7 +37,7 @@ WHYOOM_RARE Adapter* Adapter::start(Recorder& recorder, ThreadState& thread) {
   std::unique_ptr<Adapter> made(new Adapter(recorder, thread.objects));
   const Recorder::Locked journal = recorder.journal();
   if (active_ == nullptr) {
-    journal::publish(journal->header().step, std::max(journal->header().step, 1U));
+    journal->begin_steps();
     journal->note(journal::Gap::kPoolUnseen);
     if (!made->shapes_hooked_) journal->note(journal::Gap::kShapesUnseen);
     active_ = made.release();  // never destroyed, like the recorder

@@ -1,6 +1,7 @@
 #include "preload/torch/tensors.h"
 
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -82,16 +83,19 @@ bool is_mapped(const void* pointer) {
                MS_ASYNC) == 0;
 }
 
-// A word of an object that may have been freed, or zero. The kernel reads it, so it cannot fault.
+// A word of an object that may have been freed, or zero. If the kernel reads it, it cannot fault.
 [[gnu::no_sanitize_address]] uintptr_t word_if_readable(uintptr_t object, int offset) {
   if (object == 0) return 0;
   uintptr_t word = 0;
   auto* source = reinterpret_cast<uintptr_t*>(object + offset);
   const iovec to{&word, sizeof word};
   const iovec from{source, sizeof word};
-  if (process_vm_readv(getpid(), &to, 1, &from, 1, 0) == sizeof word) return word;
-  const bool is_refused = errno != EFAULT;  // as some containers do
-  return is_refused && is_mapped(source) ? *source : 0;
+  // A filter on system calls may answer this one by ending the job.
+  if (prctl(PR_GET_SECCOMP) == 0) {
+    if (process_vm_readv(getpid(), &to, 1, &from, 1, 0) == sizeof word) return word;
+    if (errno == EFAULT) return 0;
+  }
+  return is_mapped(source) ? *source : 0;
 }
 
 }  // namespace

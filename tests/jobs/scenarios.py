@@ -9,6 +9,7 @@ import io
 import json
 import os
 import signal
+import struct
 import sys
 import threading
 import weakref
@@ -449,6 +450,21 @@ def observable():
     with contextlib.suppress(RuntimeError):
         torch.empty(-1, device="cuda")
     in_backward()
+
+
+def filtered():
+    """Under a seccomp filter that kills whoever calls process_vm_readv."""
+    load_number, if_equal, give = 0x20, 0x15, 0x06
+    steps = [(load_number, 0, 0, 0), (if_equal, 0, 1, 310)]
+    steps += [(give, 0, 0, 0x80000000), (give, 0, 0, 0x7FFF0000)]
+    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
+    program = struct.pack("HP", len(steps), ctypes.addressof(code))
+    no_new_privileges, set_filter, zero = 38, 22, ctypes.c_ulong(0)
+    assert ctypes.CDLL(None).prctl(no_new_privileges, 1, zero, zero, zero) == 0
+    assert ctypes.CDLL(None).prctl(set_filter, 2, program, zero, zero) == 0
+    model = Block().cuda()
+    model(torch.zeros(4, 256, device="cuda")).sum().backward()
+    overflow()
 
 
 if __name__ == "__main__":
