@@ -30,13 +30,18 @@ Verdict stale_models(const Case& seen) {
     generations = std::max(generations, rounds.size() - 1);
     newest = std::max(newest, rounds.rbegin()->first);
   }
+  int64_t state = 0;
   for (const Allocation& one : seen.wanted) {
     for (const Birth& birth : one.births) {
-      if (bytes != 0 && one.role != "parameter" && is_model_state(one) &&
+      if (one.role != "parameter" && is_model_state(one) &&
           Round(birth.step, birth.pass) <= newest && &one != seen.asked())
-        bytes += birth.bytes;
+        state += birth.bytes;
     }
   }
+  // What is beyond the old weights' gradients and optimizer state is the present step's. A few
+  // bytes of variables can look like a model, as Keras makes those of its metrics anew each epoch.
+  constexpr int64_t kMostStatePerWeight = 8;  // 16-bit weights under a 32-bit Adam
+  bytes += std::min(state, kMostStatePerWeight * bytes);
   if (!seen.is_share(bytes, 0.15)) return std::nullopt;
   return Finding{
       {{},
