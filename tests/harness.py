@@ -143,8 +143,9 @@ class Job:
     def wait(self, timeout=300):
         try:
             self.out, self.err = self.child.communicate(timeout=timeout)
-        except subprocess.TimeoutExpired:
+        except subprocess.TimeoutExpired as late:
             self.child.terminate()
+            late.add_note((late.stderr or b"")[-4000:].decode(errors="replace"))
             raise
         self.code = self.child.returncode
         return self

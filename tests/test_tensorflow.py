@@ -263,6 +263,22 @@ def test_optional_scratch_space_is_no_oom(scenario):
     assert job.code == 0 and job.process["oom_count"] == 0
 
 
+@pytest.mark.parametrize("version", [NEWEST])
+def test_scratch_space_that_was_needed_after_all_is_an_oom(scenario):
+    job = scenario("scratch_needed")
+    assert "failed to allocate the scratch space" in job.err
+    request = job.oom["request"]
+    assert (request["op"], request["shape"]) == ("Conv2D", None)
+    assert request["bytes"] >= 4 * 128 * 256 * 256 and job.oom["outcome"] == "fatal"
+
+
+@pytest.mark.parametrize("version", [NEWEST])
+def test_small_variables_that_are_made_anew_are_no_earlier_models(scenario):
+    job = scenario("later_epoch")
+    assert bytes_of(job.oom, role="gradient") >= 400 * MIB
+    assert "stale-models" not in [cause["id"] for cause in job.oom["causes"]]
+
+
 @mainly(KERAS_2)
 def test_a_caught_oom_is_recovered_once_the_model_has_run(scenario):
     job = scenario("search")

@@ -18,6 +18,7 @@ else:
 layers = keras.layers
 MIB = 1 << 20
 facts = {}
+held_to_the_end = []
 atexit.register(lambda: print(json.dumps(facts)))
 
 
@@ -30,6 +31,19 @@ def pool_limit():
     for gpu in tf.config.list_physical_devices("GPU"):
         limit = tf.config.LogicalDeviceConfiguration(memory_limit=1024)
         tf.config.set_logical_device_configuration(gpu, [limit])
+
+
+def keep_room_for_scalars():
+    """Leaves a hole in each pool that is too small for an activation.
+
+    The last activation may be given all that is left of the pool. Then each scalar that Adam has
+    queued waits its own 10 s, and TensorFlow takes many minutes to raise the error.
+    """
+    for gpu in tf.config.list_logical_devices("GPU"):
+        with tf.device(gpu.name):
+            hole = tf.zeros([floats(32)])
+            held_to_the_end.append(tf.zeros([floats(1)]))
+            del hole
 
 
 def note_weights(model):
@@ -86,10 +100,12 @@ def train(mode, blocks, batches):
 
 def forward(mode):
     pool_limit()
+    keep_room_for_scalars()
     train(mode, 10, [8, 8, 65536])
 
 
 def unlimited(mode):
+    keep_room_for_scalars()
     train(mode, 10, [8, 8, 262144])
 
 
@@ -154,6 +170,7 @@ def fit_small_then_large(model, rows):
 
 def fit(compiled):
     pool_limit()
+    keep_room_for_scalars()
     model = Net(10)
     model.compile(
         "adam", "mse", **({} if compiled == "default" else {"jit_compile": compiled == "xla"})
@@ -163,6 +180,7 @@ def fit(compiled):
 
 def mirrored():
     pool_limit()
+    keep_room_for_scalars()
     # Up to 2.15, TensorFlow has its own copy of NCCL, for which the simulator cannot stand in.
     without_nccl = tf.distribute.ReductionToOneDevice() if tf.__version__ < "2.16" else None
     with tf.distribute.MirroredStrategy(cross_device_ops=without_nccl).scope():
@@ -269,6 +287,26 @@ def scratch():
     del rooms[::2]
     tf.nn.conv2d(images, kernel, 1, "SAME", data_format="NCHW")
     del filler
+
+
+def scratch_needed():
+    """Without the autotuner, a convolution has no other plan than the one with a workspace."""
+    os.environ["TF_CUDNN_USE_AUTOTUNE"] = "0"
+    scratch()
+
+
+def later_epoch():
+    """The gradients of a batch fill the pool, while a metric is half updated."""
+    pool_limit()
+    model = keras.Sequential([layers.Dense(1)])
+    model.compile("sgd", "mse", jit_compile=False)
+    model.fit(np.zeros((4, 1)), np.zeros((4, 1)), epochs=3, verbose=0)
+    model.metrics[0].count.assign(model.metrics[0].count + 1)
+    table = tf.zeros((floats(400) // 256, 256))
+    with tf.GradientTape() as tape:
+        tape.watch(table)
+        loss = tf.reduce_sum(table[:4] * table[4:8])
+    tape.gradient(loss, table)
 
 
 def search():
