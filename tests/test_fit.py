@@ -1,7 +1,6 @@
 """`whyoom fit`, checked against plain runs on the cards that it names."""
 
 import json
-import math
 import re
 import signal
 import subprocess
@@ -245,11 +244,18 @@ def test_a_model_runs_on_the_named_card_and_not_on_less(tmp_path, environment, m
     answer = answer_of(tmp_path, "--", *command)
     assert ("varies" in [doubt["id"] for doubt in answer["unsure"]]) == (model == "keras_cnn")
     assert runs_on(tmp_path, answer["needs"], command)
-    smaller = answer["needs"] * 0.97
-    if model == "keras_cnn":
-        # TensorFlow leaves 225 MiB, and keeps to its limit only if that is an even number of MiB.
-        smaller = (math.ceil(smaller / MIB) | 1) * MIB
-    assert not runs_on(tmp_path, smaller, command)
+    assert not runs_on(tmp_path, answer["needs"] * 0.97, command)
+
+
+@pytest.mark.long
+def test_the_recommendation_covers_a_tensorflow_graph_whose_peak_varies(tmp_path):
+    command = [python_of(TENSORFLOWS[0]), TESTS / "jobs/fit_models.py", "keras_cnn_without_xla"]
+    answer = answer_of(tmp_path, "--", *command)
+    assert "varies" in [doubt["id"] for doubt in answer["unsure"]]
+    (pool,) = answer["peak"]["pools"]
+    # Even where the pool keeps to its limit, and leaves 225 MiB.
+    assert answer["recommended"] >= (pool["reserved"] + (225 + 512) * MIB) * 1.1 - 3 * MIB
+    assert runs_on(tmp_path, answer["recommended"] - 512 * MIB, command)
 
 
 @pytest.mark.long

@@ -30,9 +30,12 @@ void recommend(Answer& answer) {
     const int64_t real = answer.needs + uncounted(answer.context) + answer.further_reserve;
     return (real * (100 + kMarginPercent) / 100 + kMiB - 1) / kMiB * kMiB;
   };
-  if (std::ranges::count(answer.peak.pools, "TensorFlow", &Pool::framework) != 0) {
-    answer.further_reserve =
-        tensorflow_reserve(with_margin()) - tensorflow_reserve(answer.needs - answer.context);
+  if (const Pool* pool = tensorflow_pool(answer.peak)) {
+    // On a real card, CUDA's libraries need what the pool took beyond its limit.
+    const int64_t reserve = tensorflow_reserve(answer.needs - answer.context);
+    const int64_t overrun = pool->reserved && pool->limit ? *pool->reserved - *pool->limit : 0;
+    answer.further_reserve = std::clamp<int64_t>(overrun, 0, reserve);
+    answer.further_reserve += tensorflow_reserve(with_margin()) - reserve;
   }
   answer.recommended = with_margin();
 }

@@ -24,7 +24,7 @@ struct Answer {
   int64_t needs = 0;
   int64_t context = 0;  // within that
   int64_t recommended = 0;
-  int64_t further_reserve = 0;  // that TensorFlow keeps of a card of that size
+  int64_t further_reserve = 0;  // that TensorFlow should leave free on a card of that size
   Moment peak;
   std::optional<int> rank;  // of the peak
   size_t gpu_count = 0;

@@ -128,10 +128,10 @@ std::vector<Doubt> doubts_about(const Trial& trial, const Moment& peak) {
           {id, fmt::format("{}{}. {}", what, where.empty() ? "" : " (" + where + ")", effect)});
     }
   }
-  if (varies_between_runs(peak)) {
+  if (tensorflow_pool(peak) != nullptr) {
     doubts.push_back({"varies",
-                      "TensorFlow's peak changes from run to run, most while it tries convolution "
-                      "kernels. Another run may need more."});
+                      "TensorFlow runs the kernels of a graph in an order that changes from step "
+                      "to step. A rare step may need more."});
   }
   return doubts;
 }

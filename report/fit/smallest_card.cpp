@@ -46,11 +46,10 @@ std::optional<int64_t> card_for_pool(const Trial& trial, int64_t bytes) {
   return std::nullopt;
 }
 
-// TensorFlow's pool grows past a limit that is no multiple of 2 MiB, which a real card may not
-// allow.
-int64_t with_whole_limit(int64_t free) {
-  const int64_t reserve = tensorflow_reserve(free);
-  return free > reserve ? scaled(free - reserve, 1) + reserve : free;
+// TensorFlow 2.22 rounds its first block up to 2 MiB. If that passes its pool's limit, the limit
+// stops counting. Most cards are like that, so the few on which the job has less room are avoided.
+int64_t with_uneven_limit(int64_t free) {
+  return (free - tensorflow_reserve(free)) % (2 * kMiB) == 0 ? free + kMiB : free;
 }
 
 // What the job's pools and blocks took of the fullest card, without its context.
@@ -93,10 +92,10 @@ Trial smallest_card(Runner& runner, const std::vector<std::string>& command,
     return trial.has_run() && trial.peak() != nullptr;
   };
   // Or the search would end on the card of the luckiest run.
-  const bool is_tensorflow = varies_between_runs(*reference.peak());
+  const bool is_tensorflow = tensorflow_pool(*reference.peak()) != nullptr;
   const int passes_wanted = is_tensorflow ? 3 : 1;
   const auto run_on = [&](int64_t card) {
-    if (is_tensorflow) card = with_whole_limit(card - runner.context()) + runner.context();
+    if (is_tensorflow) card = with_uneven_limit(card - runner.context()) + runner.context();
     for (int passes = 1;; ++passes) {
       Trial trial = runner.run(command, card, reference.reached, size_text(card) + " card");
       if (!has_passed(trial) || passes == passes_wanted) return trial;

@@ -67,8 +67,7 @@ std::string size_lines(const Answer& answer) {
   std::string context =
       answer.context == 0 ? size_text(kRealContext) + " for CUDA's context, then " : "";
   if (answer.further_reserve > 0)
-    context +=
-        size_text(answer.further_reserve) + " that TensorFlow leaves of a larger card, then ";
+    context += size_text(answer.further_reserve) + " that TensorFlow should leave free, then ";
   return paragraph("NEEDS", fmt::format("{}: the smallest simulated card that it runs on, to {}%.",
                                         at_least(answer.needs), kPrecisionPercent)) +
          paragraph("RECOMMEND", fmt::format("{}: that adds {}a margin of {}%.",

@@ -114,7 +114,8 @@ std::optional<uint32_t> first_oom(const std::vector<journal::Header>& headers, b
   for (const journal::Header& header : headers) {
     for (const journal::Oom& oom : header.ooms) {
       if (oom.clock == 0 || oom.moment.device == journal::kHostDevice) continue;
-      if (oom.reached_user != 0 || (has_failed && !header.recovered(oom)))
+      // TensorFlow raises its error only once each queued kernel has waited 10 s and failed too.
+      if (oom.reached_user != 0 || oom.others != 0 || (has_failed && !header.recovered(oom)))
         step = std::min(step.value_or(UINT32_MAX), oom.moment.step);
     }
   }

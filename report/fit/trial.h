@@ -30,9 +30,10 @@ struct Trial {
   const Moment* peak() const;
 };
 
-// Whether the same job may run on a card once and fail on it the next time.
-inline bool varies_between_runs(const Moment& peak) {
-  return std::ranges::count(peak.pools, "TensorFlow", &Pool::framework) != 0;
+// Null if it has none.
+inline const Pool* tensorflow_pool(const Moment& moment) {
+  const auto pool = std::ranges::find(moment.pools, "TensorFlow", &Pool::framework);
+  return pool != moment.pools.end() ? &*pool : nullptr;
 }
 
 // We were told to stop. The job is gone by the time that this is caught.

@@ -1,6 +1,5 @@
 """Well-known models, built from their configurations: fit_models.py NAME. Each takes 30 steps."""
 
-import os
 import resource
 import sys
 
@@ -68,17 +67,20 @@ def llama_7b():
     train_on_tokens(llama(), 1, 2048)
 
 
-def keras_cnn():
-    os.environ["TF_CUDNN_USE_AUTOTUNE"] = "0"  # fewer trial buffers; runs still vary
+def keras_cnn(jit_compile="auto"):
     import keras
     import numpy as np
 
     layers = [keras.layers.Conv2D(64, 3, padding="same", activation="relu") for _ in range(4)]
     head = [keras.layers.GlobalAveragePooling2D(), keras.layers.Dense(10)]
     model = keras.Sequential([keras.Input((128, 128, 3)), *layers, *head])
-    model.compile("adam", "mse", jit_compile=False)
+    model.compile("adam", "mse", jit_compile=jit_compile)
     images, labels = np.zeros((32, 128, 128, 3), "float32"), np.zeros((32, 10), "float32")
     model.fit(images, labels, epochs=STEPS, verbose=0)
+
+
+def keras_cnn_without_xla():
+    keras_cnn(jit_compile=False)
 
 
 def jax_mlp():
