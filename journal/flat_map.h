@@ -42,7 +42,7 @@ class FlatMap {
     const auto cells =
         reinterpret_cast<uintptr_t>(std::atomic_ref(cells_).load(std::memory_order_relaxed));
     const size_t mask = std::atomic_ref(capacity_).load(std::memory_order_relaxed) - 1;
-    __builtin_prefetch(reinterpret_cast<void*>(cells + (mix(0, key) & mask) * sizeof(Cell)), 1);
+    prefetch_to_write(reinterpret_cast<void*>(cells + (mix(0, key) & mask) * sizeof(Cell)));
   }
 
   bool put(uint64_t key, const Value& value) {

@@ -1,6 +1,7 @@
 #include "journal/writer.h"
 
 #include <algorithm>
+#include <bit>
 #include <cerrno>
 #include <cstring>
 
@@ -155,9 +156,18 @@ Slot* Writer::find(FlatMap<Slot*>& index, uint64_t address) {
   return found != nullptr ? *found : nullptr;
 }
 
-void Writer::recycle(Slot& slot) {
+Slot* Writer::find_tensor(uint64_t address) {
+  Slot* newest = nullptr;
+  for (uint64_t rest = devices_with_slots_; rest != 0; rest &= rest - 1) {
+    Slot* slot = find_tensor(std::countr_zero(rest), address);
+    if (slot != nullptr && (newest == nullptr || slot->born > newest->born)) newest = slot;
+  }
+  return newest;
+}
+
+void Writer::recycle(Slot& slot, int device) {
   publish(slot.born, uint64_t{0});
-  publish(slot.address, reinterpret_cast<uint64_t>(std::exchange(vacant_, &slot)));
+  publish(slot.address, reinterpret_cast<uint64_t>(std::exchange(books_[device].vacant, &slot)));
 }
 
 bool Writer::is_kept(const Slot& slot) const {
@@ -181,39 +191,46 @@ WHYOOM_RARE void Writer::sweep() {
   retired_since_sweep_ = 0;
   for (const std::span<Slot> chunk : slot_chunks_) {
     for (Slot& slot : chunk) {
-      if (slot.born != 0 && slot.died != 0 && !is_kept(slot)) recycle(slot);
+      if (slot.born != 0 && slot.died != 0 && !is_kept(slot)) recycle(slot, slot.device);
     }
   }
 }
 
-Slot* Writer::take_slot() {
-  // A sweep reads every slot, so it waits until enough have been retired to pay for it.
-  if (vacant_ == nullptr && retired_since_sweep_ * 8 > slot_space_.total / sizeof(Slot)) sweep();
-  if (vacant_ == nullptr) return take_new_slot();
-  Slot* slot = std::exchange(vacant_, reinterpret_cast<Slot*>(vacant_->address));
-  __builtin_prefetch(vacant_, 1);
+Slot* Writer::take_slot(int device) {
+  Slot*& vacant = books_[device].vacant;
+  if (vacant == nullptr && !find_vacancies(device)) return nullptr;
+  Slot* slot = std::exchange(vacant, reinterpret_cast<Slot*>(vacant->address));
+  prefetch_to_write(vacant);
   return slot;
 }
 
-WHYOOM_RARE Slot* Writer::take_new_slot() {
+WHYOOM_RARE bool Writer::find_vacancies(int device) {
+  // A sweep reads every slot, so it waits until enough have been retired to pay for it.
+  if (retired_since_sweep_ * 8 > slot_space_.total / sizeof(Slot)) sweep();
+  if (books_[device].vacant != nullptr) return true;
   if (slot_space_.rest.size() < sizeof(Slot)) {
-    if (!grow(ChunkKind::kSlots, slot_space_)) return nullptr;
+    if (!grow(ChunkKind::kSlots, slot_space_)) return false;
     slot_chunks_.emplace_back(reinterpret_cast<Slot*>(slot_space_.rest.data()),
                               slot_space_.rest.size() / sizeof(Slot));
   }
-  auto* slot = reinterpret_cast<Slot*>(slot_space_.rest.data());
-  slot_space_.rest = slot_space_.rest.subspan(sizeof(Slot));
-  return slot;
+  // Neighbouring slots share a cache line, so a device takes a run of them.
+  constexpr size_t kRun = 32;
+  const size_t count = std::min(kRun, slot_space_.rest.size() / sizeof(Slot));
+  auto* run = reinterpret_cast<Slot*>(slot_space_.rest.data());
+  for (size_t index = count; index-- > 0;) recycle(run[index], device);
+  slot_space_.rest = slot_space_.rest.subspan(count * sizeof(Slot));
+  devices_with_slots_ |= uint64_t{1} << device;
+  return true;
 }
 
 WHYOOM_RARE Moment Writer::keep_moment(int device) {
-  totals_[device].newest_kept_clock = newest_kept_clock_ = clock_;
+  books_[device].newest_kept_clock = newest_kept_clock_ = clock_;
   const Device& now = this->device(device);
   return {clock_, now.free, now.pool_bytes, header_->step, static_cast<uint32_t>(device)};
 }
 
 bool Writer::would_peak(int device, uint64_t bytes) const {
-  return totals_[device].live + bytes > totals_[device].peak;
+  return books_[device].live + bytes > books_[device].peak;
 }
 
 uint64_t* Writer::running_total(const Slot& slot) {
@@ -223,13 +240,13 @@ uint64_t* Writer::running_total(const Slot& slot) {
 }
 
 uint64_t& Writer::share_of(const Slot& slot) {
-  Sample& now = totals_[slot.device].now;
+  Sample& now = books_[slot.device].now;
   return slot.kind == Kind::kTensor ? now.tensors[static_cast<size_t>(slot.tag.role)]
                                     : now.outside_pool;
 }
 
 Sample Writer::take_sample(int device) const {
-  Sample sample = totals_[device].now;
+  Sample sample = books_[device].now;
   sample.allocations = header_->allocations;
   sample.unix_nanoseconds = unix_nanoseconds();
   sample.step = header_->step;
@@ -242,18 +259,18 @@ Sample Writer::take_sample(int device) const {
 
 void Writer::count(const Slot& slot) {
   if (!counts_as_live_bytes(slot.kind)) return;
-  Totals& totals = totals_[slot.device];
-  totals.live += slot.bytes;
+  Books& books = books_[slot.device];
+  books.live += slot.bytes;
   share_of(slot) += slot.bytes;
-  if (!totals.timeline.has_space() && growth_error_ == 0) {
+  if (!books.timeline.has_space() && growth_error_ == 0) {
     const std::span<char> space = add_chunk(ChunkKind::kPeriods, kTimelineChunk);
-    totals.timeline.use({reinterpret_cast<Period*>(space.data()), space.size() / sizeof(Period)});
+    books.timeline.use({reinterpret_cast<Period*>(space.data()), space.size() / sizeof(Period)});
   }
-  totals.timeline.rose(totals.live, [&] { return take_sample(slot.device); });
+  books.timeline.rose(books.live, [&] { return take_sample(slot.device); });
   uint64_t& step_peak = header_->devices[slot.device].history.step_peak;
-  step_peak = std::max(step_peak, totals.live);
-  if (totals.live <= totals.peak) return;
-  totals.peak = totals.live;
+  step_peak = std::max(step_peak, books.live);
+  if (books.live <= books.peak) return;
+  books.peak = books.live;
   Device& device = header_->devices[slot.device];
   const uint32_t spare = 1 - device.current_peak;
   device.peaks[spare] = keep_moment(slot.device);
@@ -262,15 +279,15 @@ void Writer::count(const Slot& slot) {
 
 Slot* Writer::add(Kind kind, int device, uint64_t address, uint64_t bytes, const Tag& tag,
                   uint8_t pool, Memory memory) {
-  FlatMap<Slot*>& index = index_of(kind);
+  FlatMap<Slot*>& index = index_of(kind, device);
   if (Slot* stale = find(index, address)) rarely([&] { remove(*stale); });
   if (memory != Memory::kPinned) this->device(device);
   ++header_->allocations;
-  Slot* slot = take_slot();
+  Slot* slot = take_slot(device);
   if (slot == nullptr) return nullptr;
   if (!index.put(address, slot)) {
     note(Gap::kHostMemory);
-    recycle(*slot);
+    recycle(*slot, device);
     return nullptr;
   }
   *slot = {0,
@@ -304,17 +321,16 @@ void Writer::set_role(Slot& slot, Role role) {
 }
 
 void Writer::remove(Slot& slot) {
-  index_of(slot.kind).erase(slot.address);
-  Totals& totals = totals_[slot.device];
+  index_of(slot.kind, slot.device).erase(slot.address);
+  Books& books = books_[slot.device];
   if (uint64_t* total = running_total(slot)) *total -= slot.bytes;
   if (counts_as_live_bytes(slot.kind)) {
-    totals.live -= slot.bytes;
+    books.live -= slot.bytes;
     share_of(slot) -= slot.bytes;
-    totals.timeline.fell(totals.live, [&] { return take_sample(slot.device); });
+    books.timeline.fell(books.live, [&] { return take_sample(slot.device); });
   }
-  if (slot.born >
-      (slot.memory == Memory::kPinned ? newest_kept_clock_ : totals.newest_kept_clock)) {
-    recycle(slot);
+  if (slot.born > (slot.memory == Memory::kPinned ? newest_kept_clock_ : books.newest_kept_clock)) {
+    recycle(slot, slot.device);
     return;
   }
   publish(slot.died, tick());
@@ -340,7 +356,7 @@ void Writer::next_step() {
   for (int index = 0; index < kMaxDevices; ++index) {
     if (header_->devices[index].used == 0) continue;
     History& history = header_->devices[index].history;
-    const uint64_t live = totals_[index].live;
+    const uint64_t live = books_[index].live;
     history.largest_finished_peak =
         std::max(history.largest_finished_peak, std::exchange(history.step_peak, live));
     follow(history.by_step, live, header_->step);
@@ -363,7 +379,7 @@ void Writer::next_pass(bool is_in_eval_mode) {
     course.pass_at_eval = is_in_eval_mode ? course.pass : 0;
   for (int index = 0; index < kMaxDevices; ++index) {
     Device& device = header_->devices[index];
-    if (device.used != 0) follow(device.history.by_pass, totals_[index].live, header_->step);
+    if (device.used != 0) follow(device.history.by_pass, books_[index].live, header_->step);
   }
 }
 

@@ -10,6 +10,7 @@
 
 #include "journal/flat_map.h"
 #include "journal/format.h"
+#include "journal/hot_path.h"
 #include "journal/mapped_file.h"
 #include "journal/timeline.h"
 
@@ -50,11 +51,12 @@ class Writer {
   // The pool's place in its device, or nothing if the device has too many.
   std::optional<uint8_t> add_pool(int device, Framework framework, std::string_view name);
 
-  // Null when there is no room. An allocation still listed at the address is taken as freed.
+  // Null when there is no room. An allocation still listed at the address is taken as freed: a
+  // block on any device, a tensor on this one.
   Slot* add(Kind kind, int device, uint64_t address, uint64_t bytes, const Tag& tag,
             uint8_t pool = 0, Memory memory = Memory::kPlain);
-  Slot* find_tensor(uint64_t address) { return find(tensors_, address); }
-  void expect_tensor(uint64_t address) { tensors_.prefetch(address); }  // needs no lock
+  Slot* find_tensor(int device, uint64_t address) { return find(books_[device].tensors, address); }
+  Slot* find_tensor(uint64_t address);  // the newest, on any device
   Slot* find_block(uint64_t address) { return find(blocks_, address); }
   void decide(Slot& undecided, Kind kind);
   void set_role(Slot& slot, Role role);
@@ -63,6 +65,13 @@ class Writer {
   void remove_tensors_without_blocks(int device);
   // Whether adding this much would pass the device's peak.
   bool would_peak(int device, uint64_t bytes) const;
+
+  // These start to fetch what the call will need, and need no lock.
+  void expect_search(int device, uint64_t address) { books_[device].tensors.prefetch(address); }
+  void expect_addition() {
+    prefetch_to_write(&clock_);
+    prefetch_to_write(&header_->allocations);
+  }
 
   // Keeps the device's present state with the failure. Returns the failure's clock.
   uint64_t add_oom(int device, const Request& request, bool reached_user);
@@ -87,7 +96,10 @@ class Writer {
     const char* entry;
     Id id;
   };
-  struct Totals {
+  // Each device has its own, so that threads on different devices share few cache lines.
+  struct alignas(kCacheLine) Books {
+    FlatMap<Slot*> tensors;
+    Slot* vacant = nullptr;  // a list, linked through `address`
     uint64_t live = 0;
     uint64_t peak = 0;
     uint64_t newest_kept_clock = 0;
@@ -101,14 +113,16 @@ class Writer {
   };
 
   static Slot* find(FlatMap<Slot*>& index, uint64_t address);
-  FlatMap<Slot*>& index_of(Kind kind) { return kind == Kind::kTensor ? tensors_ : blocks_; }
+  FlatMap<Slot*>& index_of(Kind kind, int device) {
+    return kind == Kind::kTensor ? books_[device].tensors : blocks_;
+  }
   Id intern(EntryKind kind, std::string_view payload);
   std::span<char> add_chunk(ChunkKind kind, size_t bytes);
   bool grow(ChunkKind kind, Space& space);
   void set_long_shape(Tag& tag, std::span<const int64_t> shape, size_t bytes);
-  Slot* take_slot();
-  Slot* take_new_slot();
-  void recycle(Slot& slot);
+  Slot* take_slot(int device);
+  bool find_vacancies(int device);
+  void recycle(Slot& slot, int device);
   void sweep();
   bool is_kept(const Slot& slot) const;
   void count(const Slot& slot);
@@ -120,7 +134,6 @@ class Writer {
 
   MappedFile file_;
   Header* header_ = nullptr;
-  uint64_t clock_ = 0;
   uint64_t newest_kept_clock_ = 0;  // on any device
   uint64_t new_failure_ = 0;
   int growth_error_ = 0;
@@ -132,11 +145,11 @@ class Writer {
 
   Space slot_space_;
   std::vector<std::span<Slot>> slot_chunks_;
-  Slot* vacant_ = nullptr;  // a list, linked through `address`
+  uint64_t devices_with_slots_ = 0;  // a bit for each
   size_t retired_since_sweep_ = 0;
-  FlatMap<Slot*> tensors_;
   FlatMap<Slot*> blocks_;
-  std::array<Totals, kMaxDevices> totals_;
+  std::array<Books, kMaxDevices> books_;
+  alignas(kCacheLine) uint64_t clock_ = 0;
 };
 
 }  // namespace whyoom::journal

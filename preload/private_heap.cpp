@@ -3,25 +3,37 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdlib>
+#include <memory>
 #include <new>
 
 #include "preload/recorder.h"
 
 namespace {
 
-constexpr size_t kAlignment = alignof(std::max_align_t);
-alignas(kAlignment) char reserve[16 << 20];  // untouched, so it costs no memory
+char reserve[16 << 20];  // untouched, so it costs no memory
 std::atomic<size_t> reserve_used = 0;
+
+void* take_from_reserve(size_t bytes, size_t alignment) {
+  whyoom::Recorder::stop_for_lack_of_memory();
+  size_t room = bytes + alignment;
+  const size_t start = reserve_used.fetch_add(room);
+  if (start + room > sizeof reserve) std::abort();
+  void* memory = reserve + start;
+  return std::align(alignment, bytes, memory, room);
+}
 
 }  // namespace
 
 void* operator new(size_t bytes) {
-  if (void* memory = std::malloc(bytes)) return memory;
-  whyoom::Recorder::stop_for_lack_of_memory();
-  const size_t rounded = (bytes + kAlignment - 1) & ~(kAlignment - 1);
-  const size_t start = reserve_used.fetch_add(rounded);
-  if (start + rounded > sizeof reserve) std::abort();
-  return reserve + start;
+  void* memory = std::malloc(bytes);
+  return memory != nullptr ? memory : take_from_reserve(bytes, alignof(std::max_align_t));
+}
+
+void* operator new(size_t bytes, std::align_val_t wanted) {
+  const auto alignment = static_cast<size_t>(wanted);
+  void* memory = nullptr;
+  return posix_memalign(&memory, alignment, bytes) == 0 ? memory
+                                                        : take_from_reserve(bytes, alignment);
 }
 
 void operator delete(void* memory) noexcept {
@@ -29,3 +41,11 @@ void operator delete(void* memory) noexcept {
 }
 
 void operator delete(void* memory, size_t /*bytes*/) noexcept { operator delete(memory); }
+
+void operator delete(void* memory, std::align_val_t /*alignment*/) noexcept {
+  operator delete(memory);
+}
+
+void operator delete(void* memory, size_t /*bytes*/, std::align_val_t /*alignment*/) noexcept {
+  operator delete(memory);
+}

@@ -39,7 +39,12 @@ class Recorder {
 
   Locked journal() { return Locked(*this); }
 
-  void expect_tensor(uint64_t address) { writer_.expect_tensor(address); }
+  // Called early, so that the journal is not held while its memory comes from another core.
+  void expect_search(int device, uint64_t address) { writer_.expect_search(device, address); }
+  void expect_addition() {
+    prefetch_to_write(&mutex_);
+    writer_.expect_addition();
+  }
 
   // False if the journal has no row for such a device.
   bool use_device(int device) {
@@ -69,9 +74,9 @@ class Recorder {
   static inline std::atomic<Recorder*> active_ = nullptr;
   static inline std::atomic<Recorder*> started_ = nullptr;
 
-  ShortLock mutex_;
-  std::array<std::atomic<bool>, journal::kMaxGpus> known_devices_{};
+  ShortLock mutex_;  // alone in its cache line, as the writer begins a new one
   journal::Writer writer_;
+  std::array<std::atomic<bool>, journal::kMaxGpus> known_devices_{};
   std::atomic<bool> is_watched_ = false;
   std::atomic<int> watcher_ = 0;
   std::atomic<uint64_t> surveys_awaited_ = 0;

@@ -110,9 +110,10 @@ std::optional<uint8_t> Adapter::pool_on(int device) {
 }
 
 void Adapter::tensor_allocated(uint64_t address, const PoolEvent& event) {
-  recorder_.expect_tensor(address);
   const auto pool = pool_on(event.device);
   if (!pool) return;
+  recorder_.expect_search(event.device, address);
+  recorder_.expect_addition();
   ThreadState& thread = ThreadState::get();
   Description made = describe(thread);
   if (made.shape != nullptr) made.shape->address = address;
@@ -175,10 +176,11 @@ void Adapter::storage_wrapped(const TensorImpl* tensor, std::span<const int64_t>
 }
 
 void Adapter::tensor_freed(uint64_t address, const PoolEvent& event) {
-  recorder_.expect_tensor(address);
+  if (event.device < 0 || event.device >= journal::kMaxGpus) return;
+  recorder_.expect_search(event.device, address);
   const Recorder::Locked journal = recorder_.journal();
   // One that we never saw was made before a fork.
-  if (journal::Slot* slot = journal->find_tensor(address)) {
+  if (journal::Slot* slot = journal->find_tensor(event.device, address)) {
     journal->device(slot->device).pool_bytes[slot->pool] = {event.reserved, event.allocated};
     journal->remove(*slot);
   }

@@ -78,6 +78,18 @@ TEST(Journal, KeepsTheLiveSetThePeakAndEachFailure) {
   }));
 }
 
+TEST(Journal, FindsTheNewerTensorWhenAnAddressMovesToAnotherDevice) {
+  for (const int first : {0, kMaxGpus - 1}) {
+    ScratchWriter writer;
+    const int second = kMaxGpus - 1 - first;
+    const Slot* older = writer.add(Kind::kTensor, first, 512, 1, {});
+    const Slot* newer = writer.add(Kind::kTensor, second, 512, 2, {});
+    EXPECT_EQ(writer.find_tensor(512), newer);
+    EXPECT_EQ(writer.find_tensor(first, 512), older);
+    EXPECT_EQ(writer.find_tensor(1, 512), nullptr);
+  }
+}
+
 TEST(Journal, DoesNotGrowWithTheLengthOfTheRun) {
   History history;
   std::mt19937 random(1);
