@@ -50,15 +50,15 @@ def started(job: Job) -> Iterator[Ask]:
 def compare(jobs: Sequence[Job], names: Sequence[str], turns: int) -> dict[str, list[float]]:
     """For each name: the first job's figure, and what each of the others adds to it.
 
-    A machine's speed drifts, so the jobs take short turns. A process's speed depends on where its
-    memory lies, so they are started several times.
+    A machine's speed drifts, so the jobs and the names take short turns. A process's speed depends
+    on where its memory lies, so they are started several times.
     """
     rows: dict[str, list[list[float]]] = {name: [] for name in names}
     for _ in range(5):
         with contextlib.ExitStack() as stack:
             asks = [stack.enter_context(started(job)) for job in jobs]
-            for name in names:
-                for _ in range(turns):
+            for _ in range(turns):
+                for name in names:
                     bare, *others = (ask(name) for ask in asks)
                     rows[name].append([bare, *(other - bare for other in others)])
     return {name: [statistics.median(column) for column in zip(*rows[name])] for name in names}

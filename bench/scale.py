@@ -16,9 +16,11 @@ JOB = python_command("scale_job.py")
 
 def threads() -> None:
     script = ["scale_job.py", "threads"]
-    times = compare([(script, False), (script, True)], ("one", "two"), 60)
+    times = compare([(script, False), (script, True)], ("one", "two", "cores", "switching"), 40)
     for name, one, two in zip(("A tensor takes", "whyoom adds"), times["one"], times["two"]):
         print(f"{name} {one * 1e6:.2f} us on one thread, {two * 1e6:.2f} on two: x{two / one:.2f}.")
+    print(f"Under whyoom the two kept {sum(times['cores']):.1f} cores busy.")
+    print(f"On a thread whose current GPU is another it adds {times['switching'][1] * 1e6:.2f} us.")
 
 
 def soak() -> None:

@@ -8,6 +8,7 @@ import os
 import random
 import sys
 import time
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -21,17 +22,36 @@ def threads() -> None:
     """Each on a GPU of its own, so that PyTorch's lock does not take turns for them."""
     sources = [torch.empty(AT_ONCE, 4, device=device) for device in (0, 1)]
 
-    def work(source: torch.Tensor) -> None:
+    def work(source: torch.Tensor, current_device: int) -> None:
+        # On any GPU but the thread's current one, PyTorch switches there and back for each tensor.
+        torch.cuda.set_device(current_device)
         for _ in range(4):
             torch.unbind_copy(source)
 
-    with ThreadPoolExecutor(2) as pool:
+    workers = [ThreadPoolExecutor(1) for _ in sources]
 
-        def each(count: int) -> float:
-            seconds = cpu_seconds(lambda: list(pool.map(work, sources[:count])), 1)
-            return seconds / (count * 4 * AT_ONCE)
+    def run(current_devices: Sequence[int]) -> None:
+        tasks = zip(workers, sources, current_devices)
+        for task in [worker.submit(work, source, device) for worker, source, device in tasks]:
+            task.result()
 
-        serve({"one": lambda: each(1), "two": lambda: each(2)})
+    def each(*current_devices: int) -> float:
+        run(current_devices)  # the turn before has left the caches cold
+        seconds = cpu_seconds(lambda: run(current_devices), 1)
+        return seconds / (len(current_devices) * 4 * AT_ONCE)
+
+    def busy_cores() -> float:
+        began = time.perf_counter()
+        return cpu_seconds(lambda: run((0, 1)), 1) / (time.perf_counter() - began)
+
+    serve(
+        {
+            "one": lambda: each(0),
+            "two": lambda: each(0, 1),
+            "cores": busy_cores,
+            "switching": lambda: each(1),
+        }
+    )
 
 
 def soak(allocations: int) -> None:
