@@ -268,8 +268,11 @@ def test_scratch_space_that_was_needed_after_all_is_an_oom(scenario):
     job = scenario("scratch_needed")
     assert "failed to allocate the scratch space" in job.err
     request = job.oom["request"]
-    assert (request["op"], request["shape"]) == ("Conv2D", None)
-    assert request["bytes"] >= 4 * 128 * 256 * 256 and job.oom["outcome"] == "fatal"
+    # The simulated cuDNN wants a byte for each element. TensorFlow asks for a tensor of bytes.
+    workspace = 4 * 128 * 256 * 256
+    assert f"trying to allocate {workspace / MIB:.2f}MiB" in job.err
+    assert (request["op"], request["shape"], request["dtype"]) == ("Conv2D", [workspace], "uint8")
+    assert request["bytes"] == workspace and job.oom["outcome"] == "fatal"
 
 
 @pytest.mark.parametrize("version", [NEWEST])
