@@ -199,6 +199,7 @@ WHYOOM_RARE void Writer::sweep() {
 Slot* Writer::take_slot(int device) {
   Slot*& vacant = books_[device].vacant;
   if (vacant == nullptr && !find_vacancies(device)) return nullptr;
+  // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): find_vacancies has filled the list
   Slot* slot = std::exchange(vacant, reinterpret_cast<Slot*>(vacant->address));
   prefetch_to_write(vacant);
   return slot;

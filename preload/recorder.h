@@ -11,6 +11,7 @@ namespace whyoom {
 
 struct Retry;
 
+// NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): the lock has a cache line to itself
 class Recorder {
  public:
   // The journal, for as long as this exists. Call neither Python nor CUDA while holding one.
