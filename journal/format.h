@@ -43,8 +43,8 @@ void publish(T& field, T value) {
 }
 
 template <typename T>
-T observe(T& field) {
-  return std::atomic_ref(field).load(std::memory_order_acquire);
+T observe(const T& field) {
+  return std::atomic_ref(const_cast<T&>(field)).load(std::memory_order_acquire);
 }
 
 enum class Kind : uint8_t {

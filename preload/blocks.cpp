@@ -61,8 +61,8 @@ std::optional<Request> describe_request(Recorder& recorder, ThreadState& thread,
 
 // Asking the driver is slow, so a program without a pool pays for it only at a new peak.
 uint64_t measure_free(Recorder& recorder, int device, bool at_peak) {
-  const bool has_pool = journal::observe(recorder.header().devices[device].pools[0].framework) !=
-                        journal::Framework::kNone;
+  const bool has_pool =
+      recorder.journal()->header().devices[device].pools[0].framework != journal::Framework::kNone;
   return at_peak || has_pool || torch::Adapter::active() != nullptr ? driver::free_bytes(device)
                                                                     : journal::kUnknown;
 }

@@ -34,21 +34,19 @@ bool wait_for_report(Recorder& recorder) {
 }  // namespace
 
 void record_end(journal::End end) {
-  if (Recorder* recorder = own_recorder()) journal::publish(recorder->header().end, end);
+  if (Recorder* recorder = own_recorder()) recorder->set_end(end);
 }
 
 void record_exit(int status) {
   Recorder* recorder = own_recorder();
-  if (recorder == nullptr || recorder->header().end == journal::End::kExited) return;
-  journal::Header& header = recorder->header();
-  recorder->read_rank();
-  header.end_code = status & 0xff;
-  record_end(journal::End::kExited);
+  if (recorder == nullptr || journal::observe(recorder->header().end) == journal::End::kExited)
+    return;
+  const journal::Header& header = recorder->header();
+  const auto [succeeded, had_failure, oom] = recorder->set_exit(status);
 
-  const journal::Oom* oom = header.last_oom();
   // A scheduler ends the watcher with the job, so a recording that stays is finished first.
-  const bool stays = !header.succeeded() || header.keep != 0;
-  if ((stays || header.last_failure_clock() != 0) && wait_for_report(*recorder)) return;
+  const bool stays = !succeeded || header.keep != 0;
+  if ((stays || had_failure) && wait_for_report(*recorder)) return;
   if (header.roll[0] != '\0' && access(header.roll, F_OK) == 0) return;  // left to `whyoom run`
   const char* path = recorder->path().c_str();
   if (header.destination[0] != '\0' && (!stays || journal::copy_out(path, header.destination))) {
@@ -57,7 +55,7 @@ void record_exit(int status) {
   }
   if (!stays) {
     unlink(path);
-  } else if (oom != nullptr && !header.recovered(*oom)) {
+  } else if (oom) {
     // No std::string: this may run in a signal handler.
     char place[32] = "the host";
     char size[48] = "";

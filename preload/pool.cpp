@@ -6,10 +6,9 @@
 
 namespace whyoom {
 
-bool Pool::has_changed(journal::Header& header, const PoolFigures& figures) const {
-  journal::PoolBytes& bytes = header.devices[device_].pool_bytes[index_];
-  return journal::observe(bytes.reserved) != figures.reserved ||
-         journal::observe(bytes.used) == journal::kUnknown;
+bool Pool::has_changed(journal::Writer& journal, const PoolFigures& figures) const {
+  const journal::PoolBytes& bytes = journal.device(device_).pool_bytes[index_];
+  return bytes.reserved != figures.reserved || bytes.used == journal::kUnknown;
 }
 
 uint64_t Pool::measure_free() const {

@@ -18,9 +18,9 @@ class Pool {
 
   int device() const { return device_; }
 
-  // These two need no lock. The driver's free bytes are worth measuring only after a change.
-  bool has_changed(journal::Header& header, const PoolFigures& figures) const;
-  uint64_t measure_free() const;
+  // The driver's free bytes are worth measuring only after a change.
+  bool has_changed(journal::Writer& journal, const PoolFigures& figures) const;
+  uint64_t measure_free() const;  // without the lock
 
   void update(journal::Writer& journal, const PoolFigures& figures, uint64_t free) const;
   journal::Slot* add(journal::Writer& journal, uint64_t key, uint64_t bytes,

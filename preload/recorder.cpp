@@ -86,14 +86,35 @@ WHYOOM_RARE void Recorder::wait_for_survey(uint64_t clock) {
 void Recorder::prepare_for_failure() {
   cuda::refresh_pools();
   read_settings();
-  read_rank();
   watch();
+}
+
+void Recorder::set_end(journal::End end) {
+  const bool is_locked = mutex_.lock_soon();
+  journal::publish(writer_.header().end, end);
+  if (is_locked) mutex_.unlock();
+}
+
+Recorder::Outcome Recorder::set_exit(int status) {
+  const bool is_locked = mutex_.lock_soon();
+  journal::Header& about = writer_.header();
+  read_rank();
+  about.end_code = status & 0xff;
+  journal::publish(about.end, journal::End::kExited);
+  Outcome outcome{about.succeeded(), about.last_failure_clock() != 0, std::nullopt};
+  if (const journal::Oom* oom = about.last_oom(); oom != nullptr && !about.recovered(*oom))
+    outcome.fatal = *oom;
+  if (is_locked) mutex_.unlock();
+  return outcome;
 }
 
 void Recorder::stop_for_lack_of_memory() {
   gave_up = true;
   if (Recorder* recorder = active_.exchange(nullptr)) {
+    // This thread may hold the journal already.
+    const bool is_locked = recorder->mutex_.lock_soon();
     recorder->writer_.note(journal::Gap::kHostMemory);
+    if (is_locked) recorder->mutex_.unlock();
     say("the host is out of memory, so recording stops here.");
   }
 }
@@ -106,7 +127,7 @@ void Recorder::forget_after_fork() {
 }
 
 void Recorder::describe_process() {
-  journal::Header& about = header();
+  journal::Header& about = writer_.header();
   about.identity = journal::own_identity();
   host_name().copy(about.host, sizeof about.host - 1);
   const char* keep = variable("WHYOOM_KEEP");
@@ -136,12 +157,13 @@ void Recorder::read_settings() {
   }
   const Locked locked = journal();
   lines.resize(sizeof header().settings - 1);
-  lines.copy(header().settings, lines.size());
+  lines.copy(locked->header().settings, lines.size());
+  read_rank();
 }
 
 void Recorder::read_rank() {
-  if (const int rank = own_rank(); rank >= 0) header().rank = rank;
-  header().launch = own_launch();
+  if (const int rank = own_rank(); rank >= 0) writer_.header().rank = rank;
+  writer_.header().launch = own_launch();
 }
 
 // `whyoom run` learns of its recordings from a file that it names in WHYOOM_ROLL.
@@ -153,7 +175,7 @@ void Recorder::join_roll() {
   struct stat status {};
   if (fstat(file, &status) == 0 && status.st_uid == geteuid() &&
       write(file, path().c_str(), path().size() + 1) > 0) {
-    std::memcpy(header().roll, roll, std::strlen(roll) + 1);
+    std::memcpy(writer_.header().roll, roll, std::strlen(roll) + 1);
   }
   close(file);
 }

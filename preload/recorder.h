@@ -25,6 +25,15 @@ class Recorder {
     journal::Writer* operator->() const { return &recorder_.writer_; }
     journal::Writer& operator*() const { return recorder_.writer_; }
 
+    // Lets go of the journal while `ask` runs, so that it may call CUDA.
+    template <typename Ask>
+    WHYOOM_RARE auto released_for(Ask ask) const {
+      recorder_.mutex_.unlock();
+      const auto answer = ask();
+      recorder_.mutex_.lock();
+      return answer;
+    }
+
    private:
     Recorder& recorder_;
   };
@@ -57,14 +66,26 @@ class Recorder {
   // it was needed.
   void prepare_for_failure();
 
-  // These take no lock, for the end of the process: _exit may be called from a signal handler.
-  journal::Header& header() { return writer_.header(); }
+  // Without the lock: only for what never changes, and to `observe` what is only ever published.
+  const journal::Header& header() { return writer_.header(); }
   const std::string& path() const { return writer_.path(); }
   int watcher() const { return watcher_; }
-  void read_rank();
+  void count_open_calls(int change) { std::atomic_ref(writer_.header().open_calls) += change; }
+
+  // What the header said as the process ended.
+  struct Outcome {
+    bool succeeded;
+    bool had_failure;
+    std::optional<journal::Oom> fatal;
+  };
+  // These two never wait for long: _exit and exec may be called from a signal handler, on the very
+  // thread that holds the journal.
+  void set_end(journal::End end);
+  Outcome set_exit(int status);
 
  private:
   void describe_process();
+  void read_rank();
   void read_settings();
   void join_roll();
   void watch();

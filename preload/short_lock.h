@@ -11,9 +11,20 @@ class ShortLock {
   void lock() {
     if (is_held_.exchange(true, std::memory_order_acquire)) wait();
   }
-  void unlock() { is_held_.store(false, std::memory_order_release); }
+  void unlock() {
+    is_held_.store(false, std::memory_order_release);
+#ifdef __SANITIZE_THREAD__
+    // The sanitizer sees a race only if another thread gets in before the next lock.
+    nap();
+#endif
+  }
+
+  // False if it stays held for a tenth of a second or more.
+  bool lock_soon();
 
  private:
+  bool spin();
+  static void nap();
   void wait();
 
   std::atomic<bool> is_held_ = false;

@@ -176,8 +176,9 @@ class Job:
 
     @property
     def printed_report(self):
-        (headline,) = re.findall(f"^whyoom: .*{HEADLINE}", self.err, re.MULTILINE)
-        return self.err[self.err.index(headline) :]
+        headlines = re.findall(f"^whyoom: .*{HEADLINE}", self.err, re.MULTILINE)
+        assert len(headlines) == 1, f"status {self.code}: {self.err[-6000:]}"
+        return self.err[self.err.index(headlines[0]) :]
 
 
 def run(*arguments, **options):

@@ -6,7 +6,9 @@ import subprocess
 import pytest
 from harness import (
     BUILD,
+    JAXES,
     PROGRAM,
+    TENSORFLOWS,
     TESTS,
     TORCHES,
     clean_environment,
@@ -21,22 +23,24 @@ RUNTIMES = {"address": "libasan.so", "thread": "libtsan.so"}
 long = pytest.mark.long
 
 
-def sanitized(folder, sanitizer, command):
+def sanitized(folder, sanitizer, command, size="1GiB", **variables):
     runtime, cxx = (
         subprocess.check_output(["g++", f"-print-file-name={name}"], text=True).strip()
         for name in (RUNTIMES[sanitizer], "libstdc++.so")
     )
     library = SANITIZED / sanitizer / "lib/libwhyoom.so"
+    simulator = simulator_alone(size)["LD_PRELOAD"]
     env = {
+        **variables,
         # The runtime has to find the C++ library's functions when it starts.
-        "LD_PRELOAD": f"{runtime}:{library}:{simulator_alone('1GiB')['LD_PRELOAD']}:{cxx}",
+        "LD_PRELOAD": f"{runtime}:{library}:{simulator}:{cxx}",
         # The job's own leaks and mismatches are not ours.
         "ASAN_OPTIONS": "detect_leaks=0:alloc_dealloc_mismatch=0:new_delete_type_mismatch=0",
         "TSAN_OPTIONS": "ignore_noninstrumented_modules=1:report_thread_leaks=0:atexit_sleep_ms=0",
     }
-    job = run(folder, command, "bare", env=env)
+    job = run(folder, command, "bare", size=size, env=env)
     assert "Sanitizer" not in job.err and "runtime error" not in job.err, job.err[:6000]
-    assert job.oom["allocations"] and job.printed_report
+    assert job.printed_report and job.oom["allocations"]
     return job
 
 
@@ -47,6 +51,8 @@ def sanitized(folder, sanitizer, command):
         [PROGRAM, "fail"],
         [HARDSHIPS, "failures-at-once"],
         [HARDSHIPS, "failure-during-exit"],
+        [HARDSHIPS, "every-kind-at-once"],
+        [HARDSHIPS, "exit-beside-failing-threads"],
         [HARDSHIPS, "descriptors-closed"],
         [HARDSHIPS, "unloading", *PLUGINS],
     ],
@@ -58,9 +64,21 @@ def test_a_cuda_program(tmp_path, sanitizer, command):
 
 @pytest.mark.parametrize("sanitizer", RUNTIMES)
 def test_pytorch_in_four_threads(tmp_path, sanitizer):
-    command = [python_of(TORCHES[0]), TESTS / "jobs/scenarios.py", "in_threads"]
+    command = [python_of(TORCHES[0]), TESTS / "jobs/scenarios.py", "failing_in_threads"]
     job = sanitized(tmp_path, sanitizer, command)
     assert job.oom["ledger"]["tensors"] == job.facts["allocated"]
+
+
+def test_a_crashed_kernel_heard_by_four_threads(tmp_path):
+    sanitized(tmp_path, "thread", [HARDSHIPS, "every-kind-at-once"], WHYOOM_SIM_FAULT_AT="20")
+
+
+@long
+@pytest.mark.parametrize("framework", [TENSORFLOWS[0], JAXES[0]])
+def test_other_frameworks_in_four_threads(tmp_path, framework):
+    scenarios = TESTS / f"jobs/{framework.split('-')[0]}_scenarios.py"
+    command = [python_of(framework), scenarios, "in_threads"]
+    sanitized(tmp_path, "thread", command, "4GiB", XLA_FLAGS="--xla_gpu_enable_triton_gemm=false")
 
 
 def test_the_unit_tests():

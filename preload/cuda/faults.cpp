@@ -20,7 +20,7 @@ void watched(Event& event) {
 
 void note_if_fault(const Event& event) {
   Recorder* recorder = journal::find_fault(event.status) != nullptr ? Recorder::start() : nullptr;
-  if (recorder == nullptr || journal::observe(recorder->header().fault.clock) != 0) return;
+  if (recorder == nullptr || recorder->journal()->header().fault.clock != 0) return;
   const int device = driver::current_device().value_or(0);
   if (!recorder->use_device(device)) return;
   ThreadState& thread = ThreadState::get();

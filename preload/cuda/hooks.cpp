@@ -30,12 +30,12 @@ struct CudaCall : Scope {
 class OpenCall {
  public:
   explicit OpenCall(bool is_for_memory) : recorder_(is_for_memory ? Recorder::active() : nullptr) {
-    if (recorder_ != nullptr) ++std::atomic_ref(recorder_->header().open_calls);
+    if (recorder_ != nullptr) recorder_->count_open_calls(1);
   }
   OpenCall(const OpenCall&) = delete;
   OpenCall& operator=(const OpenCall&) = delete;
   ~OpenCall() {
-    if (recorder_ != nullptr) --std::atomic_ref(recorder_->header().open_calls);
+    if (recorder_ != nullptr) recorder_->count_open_calls(-1);
   }
 
  private:

@@ -120,8 +120,7 @@ void refresh_pools() {
     if ((row == 0 && sums[device].reserved == 0) || !recorder->use_device(device)) continue;
     const bool has_changed =
         row == 0 ||
-        journal::observe(recorder->header().devices[device].pool_bytes[row - 1].reserved) !=
-            sums[device].reserved;
+        recorder->journal()->device(device).pool_bytes[row - 1].reserved != sums[device].reserved;
     const uint64_t free = has_changed && driver::current_device() == device
                               ? driver::free_bytes(device)
                               : journal::kUnknown;

@@ -60,11 +60,10 @@ std::optional<Pool> Adapter::pool_on(Word device) {
 std::optional<Pool> Adapter::updated_pool_on(Word device) {
   const auto pool = pool_on(device);
   if (!pool) return pool;
-  if (const PoolFigures figures = plugin_.figures(device);
-      pool->has_changed(recorder_.header(), figures)) {
-    const uint64_t free = pool->measure_free();
-    pool->update(*recorder_.journal(), figures, free);
-  }
+  const PoolFigures figures = plugin_.figures(device);
+  const Recorder::Locked journal = recorder_.journal();
+  if (pool->has_changed(*journal, figures))
+    pool->update(*journal, figures, journal.released_for([&] { return pool->measure_free(); }));
   return pool;
 }
 

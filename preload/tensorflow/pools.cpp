@@ -40,10 +40,10 @@ void KnownPool::add(uint64_t address, uint64_t bytes, const journal::Tag& tag) c
   const PoolFigures figures = figures_of(allocator).value_or(PoolFigures());
   // A pool that does not say when it grows leaves the driver's figure good for one moment only.
   const bool is_silent = figures.reserved == journal::kUnknown;
-  if (pool.has_changed(recorder->header(), figures) ||
-      (is_silent && recorder->journal()->would_peak(pool.device(), bytes)))
-    update();
   const Recorder::Locked journal = recorder->journal();
+  if (pool.has_changed(*journal, figures) ||
+      (is_silent && journal->would_peak(pool.device(), bytes)))
+    journal.released_for([&] { return update(); });
   pool.add(*journal, address, bytes, tag);
   if (is_silent && allocator.kind == AllocatorKind::kBfc)
     journal->device(pool.device()).free = journal::kUnknown;

@@ -119,14 +119,12 @@ void Adapter::tensor_allocated(uint64_t address, const PoolEvent& event) {
   if (made.shape != nullptr) made.shape->address = address;
   thread.activity.last_tensor = address;
 
-  // A pool can grow by calls that no hook sees.
-  journal::Device& device = recorder_.header().devices[event.device];
-  const bool pool_changed = journal::observe(device.pool_bytes[*pool].reserved) != event.reserved;
-  const uint64_t free = pool_changed ? driver::free_bytes(event.device) : 0;
   {
     const Recorder::Locked journal = recorder_.journal();
-    if (pool_changed) {
-      device.free = free;
+    journal::Device& device = journal->header().devices[event.device];
+    // A pool can grow by calls that no hook sees.
+    if (device.pool_bytes[*pool].reserved != event.reserved) {
+      device.free = journal.released_for([&] { return driver::free_bytes(event.device); });
       journal->close(journal::Gap::kPoolUnseen);
     }
     if (event.is_asynchronous()) [[unlikely]] {

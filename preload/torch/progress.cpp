@@ -114,7 +114,7 @@ WHYOOM_RARE void Adapter::meet_module(python::Object* module, bool is_known) {
 void Adapter::count_pass(python::Object* module, const ModuleInfo& info) {
   // Ever more rarely, as what a census finds settles early. An OOM always brings one.
   if (std::has_single_bit(++model_calls_)) census_.take(Occasion::kRoutine);
-  uint32_t& step = recorder_.header().step;
+  const uint32_t& step = recorder_.header().step;
   if (info.last_called_in_step == journal::observe(step) && !steps_.has_optimizer()) {
     // An optimizer may be yet to take its first step.
     if (std::has_single_bit(info.last_called_in_step)) census_.take(Occasion::kNewModel);
@@ -162,8 +162,10 @@ void Adapter::node_made(uint64_t sequence_number) {
 
 NodeScope Adapter::node_entered(const void* node) {
   steps_.note_work();
-  journal::Course& course = recorder_.header().course;
-  journal::publish(course.pass_at_backward, std::max(journal::observe(course.pass), 1U));
+  const journal::Course& course = recorder_.header().course;
+  const uint32_t pass = std::max(journal::observe(course.pass), 1U);
+  if (journal::observe(course.pass_at_backward) != pass)
+    rarely([&] { journal::publish(recorder_.journal()->header().course.pass_at_backward, pass); });
   Site& last = ThreadState::get().activity.last_backward;
   last = graph_.forward_of(node, last);
   return {{NodeScope::kKind}, node, python::Frame::innermost(), last};

@@ -3,6 +3,7 @@
 import atexit
 import json
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import jax
 import jax.numpy as jnp
@@ -52,6 +53,19 @@ def train(rows):
         weights = train_step(weights, small)
     note_arrays()
     jax.block_until_ready(train_step(weights, large))  # @step
+
+
+def in_threads():
+    step = jax.jit(lambda total, x: total + x.sum(0))
+
+    def work(rows):
+        total = jnp.zeros(256)
+        for _ in range(20):
+            total = step(total, jax.device_put(np.zeros((rows, 256), np.float32)))
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(work, [8, 8, 16, 16]))
+    arrays()
 
 
 def transfer():

@@ -340,10 +340,14 @@ def data_loader():
     overflow()
 
 
-def in_threads():
+def in_threads(fails=False):
     def work():
         model = Net().cuda()
-        trained(model, 20)
+        for _ in range(4):
+            trained(model, 5)
+            if fails:
+                with contextlib.suppress(RuntimeError):
+                    overflow()
         held.append(model)
 
     workers = [threading.Thread(target=work) for _ in range(4)]
@@ -353,6 +357,10 @@ def in_threads():
         worker.join()
     facts["parameter"] = sum(sum(bytes_by_layer(model).values()) for model in held)
     overflow()
+
+
+def failing_in_threads():
+    in_threads(fails=True)
 
 
 def killed():

@@ -6,6 +6,7 @@ import os
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import tensorflow as tf
@@ -332,6 +333,14 @@ def with_pytorch(packages):
     facts["reserved"] = torch.cuda.memory_reserved()
     torch.empty(floats(3500), device="cuda")
     del ours, theirs
+
+
+def in_threads():
+    modes = ["eager", "graph"] * 2
+    train("graph", 1, [8])  # Keras imports much on its first use
+    with ThreadPoolExecutor(len(modes)) as pool:
+        list(pool.map(lambda mode: train(mode, 2, [8] * 5), modes))
+    too_large()
 
 
 def too_large():

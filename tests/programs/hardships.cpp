@@ -11,6 +11,7 @@
 
 #include <atomic>
 #include <barrier>
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <map>
@@ -115,6 +116,48 @@ void failure_during_exit() {
   }).detach();
 }
 
+void every_kind_at_once() {
+  take_pages(10);
+  const auto work = [] {
+    for (int round = 0; round < 30; ++round) {
+      void* block = nullptr;
+      cudaMallocAsync(&block, (1 + round % 3) * (size_t{32} << 20), nullptr);
+      cudaFreeAsync(block, nullptr);
+      cudaDeviceSynchronize();
+      cudaMallocManaged(&block, kPage, cudaMemAttachGlobal);
+      cudaFree(block);
+      cudaMallocHost(&block, kPage);
+      cudaFreeHost(block);
+      cudaFree(take(kPage));
+      overflow();
+    }
+  };
+  {
+    std::vector<std::jthread> workers(4);
+    for (std::jthread& worker : workers) worker = std::jthread(work);
+  }
+  overflow();
+}
+
+void exit_beside_failing_threads() {
+  take_pages(10);
+  for (int i = 0; i < 2; ++i) {
+    std::thread([] {
+      for (void* block = nullptr;; usleep(100)) cudaMalloc(&block, size_t{1} << 40);
+    }).detach();
+  }
+  for (int i = 0; i < 20; ++i) overflow();
+}
+
+// The signal may find the thread inside the library, with the journal locked.
+void exit_from_a_signal_handler() {
+  take_pages(10);
+  overflow();
+  std::signal(SIGALRM, [](int /*signal*/) { _exit(3); });
+  ualarm(20'000, 0);
+  for (void* block = nullptr;; cudaFree(block)) cudaMalloc(&block, kPage);
+}
+
 void forks_beside_a_busy_thread() {
   take_pages(10);
   std::atomic<bool> stop = false;
@@ -203,6 +246,9 @@ int main(int argc, char** argv) {
       {"error-stream-at-its-limit", error_stream_at_its_limit},
       {"failures-at-once", failures_at_once},
       {"failure-during-exit", failure_during_exit},
+      {"every-kind-at-once", every_kind_at_once},
+      {"exit-beside-failing-threads", exit_beside_failing_threads},
+      {"exit-from-a-signal-handler", exit_from_a_signal_handler},
       {"forks-beside-a-busy-thread", forks_beside_a_busy_thread},
       {"deep-recursion", deep_recursion},
       {"small-stack", small_stack},
