@@ -6,6 +6,7 @@ import subprocess
 import pytest
 from harness import (
     BUILD,
+    CACHE,
     JAXES,
     PROGRAM,
     TENSORFLOWS,
@@ -78,7 +79,10 @@ def test_a_crashed_kernel_heard_by_four_threads(tmp_path):
 def test_other_frameworks_in_four_threads(tmp_path, framework):
     scenarios = TESTS / f"jobs/{framework.split('-')[0]}_scenarios.py"
     command = [python_of(framework), scenarios, "in_threads"]
-    sanitized(tmp_path, "thread", command, "4GiB", XLA_FLAGS="--xla_gpu_enable_triton_gemm=false")
+    # The sanitizer stands in front of dlopen, which then ignores its caller's search path.
+    nvidia = (CACHE / framework).glob("lib/*/site-packages/nvidia/*/lib")
+    folders = [simulator_alone("4GiB")["LD_LIBRARY_PATH"], *map(str, nvidia)]
+    sanitized(tmp_path, "thread", command, "4GiB", LD_LIBRARY_PATH=":".join(folders))
 
 
 def test_the_unit_tests():

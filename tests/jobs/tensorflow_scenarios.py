@@ -336,6 +336,7 @@ def with_pytorch(packages):
 
 
 def in_threads():
+    assert tf.config.list_physical_devices("GPU")  # or the last tensor fills the host
     modes = ["eager", "graph"] * 2
     train("graph", 1, [8])  # Keras imports much on its first use
     with ThreadPoolExecutor(len(modes)) as pool:
