@@ -2,6 +2,7 @@
 // memory by its return value, since nothing here may throw or abort.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstdint>
 #include <cstdlib>
@@ -32,21 +33,26 @@ class FlatMap {
   size_t size() const { return size_; }
 
   Value* find(uint64_t key) {
-    if (size_ == 0) return nullptr;
+    if (size_ == 0) [[unlikely]]
+      return nullptr;
     Cell& cell = cell_for(key);
     return cell.key != 0 ? &cell.value : nullptr;
   }
 
-  // Starts to fetch what a later look-up needs. Safe while another thread changes the map.
+  // Starts to fetch what a later look-up needs. Safe while another thread adds, erases or swaps.
   void prefetch(uint64_t key) {
     const auto cells =
         reinterpret_cast<uintptr_t>(std::atomic_ref(cells_).load(std::memory_order_relaxed));
     const size_t mask = std::atomic_ref(capacity_).load(std::memory_order_relaxed) - 1;
-    prefetch_to_write(reinterpret_cast<void*>(cells + (mix(0, key) & mask) * sizeof(Cell)));
+    const uintptr_t cell = cells + (mix(0, key) & mask) * sizeof(Cell);
+    prefetch_to_write(reinterpret_cast<void*>(cell));
+    if constexpr (sizeof(Cell) > kCacheLine / 2)
+      prefetch_to_write(reinterpret_cast<void*>(cell + std::min(sizeof(Cell) - 1, kCacheLine)));
   }
 
   bool put(uint64_t key, const Value& value) {
-    if (key == 0 || (size_ * 2 >= capacity_ && !grow())) return false;
+    if (key == 0 || (is_crowded() && !grow())) [[unlikely]]
+      return false;
     Cell& cell = cell_for(key);
     size_ += cell.key == 0 ? 1 : 0;
     cell = {key, value};
@@ -59,12 +65,12 @@ class FlatMap {
     size_t hole = &cell_for(key) - cells_;
     if (cells_[hole].key == 0) return;
     const size_t mask = capacity_ - 1;
-    for (size_t at = (hole + 1) & mask; cells_[at].key != 0; at = (at + 1) & mask) {
-      if (((at - home(cells_[at].key)) & mask) >= ((at - hole) & mask)) {
-        cells_[hole] = cells_[at];
-        hole = at;
+    for (size_t at = (hole + 1) & mask; cells_[at].key != 0; at = (at + 1) & mask) [[unlikely]] {
+        if (((at - home(cells_[at].key)) & mask) >= ((at - hole) & mask)) {
+          cells_[hole] = cells_[at];
+          hole = at;
+        }
       }
-    }
     cells_[hole].key = 0;
     --size_;
   }
@@ -78,8 +84,8 @@ class FlatMap {
   }
 
   void swap(FlatMap& other) noexcept {
-    std::swap(cells_, other.cells_);
-    std::swap(capacity_, other.capacity_);
+    other.cells_ = std::atomic_ref(cells_).exchange(other.cells_);
+    other.capacity_ = std::atomic_ref(capacity_).exchange(other.capacity_);
     std::swap(size_, other.size_);
   }
 
@@ -94,11 +100,19 @@ class FlatMap {
     Value value;
   };
 
+  // A collision costs a mispredicted branch, so a map is kept emptier while that takes little room.
+  bool is_crowded() const {
+    constexpr size_t kSmall = (128 << 10) / sizeof(Cell);
+    return size_ * (capacity_ < kSmall ? 4 : 2) >= capacity_;
+  }
+
   size_t home(uint64_t key) const { return mix(0, key) & (capacity_ - 1); }
 
   Cell& cell_for(uint64_t key) {
     size_t at = home(key);
-    while (cells_[at].key != 0 && cells_[at].key != key) at = (at + 1) & (capacity_ - 1);
+    // One branch for both ends of the search.
+    while (std::min(cells_[at].key, cells_[at].key ^ key) != 0)
+      [[unlikely]] at = (at + 1) & (capacity_ - 1);
     return cells_[at];
   }
 

@@ -6,6 +6,8 @@
 
 // Takes in all that it calls, but for what is rare or `noinline`.
 #define WHYOOM_HOT [[gnu::hot, gnu::flatten]]
+// The same for a part that several paths share, so that it is fetched once.
+#define WHYOOM_HOT_APART [[gnu::hot, gnu::flatten, gnu::noinline]]
 // Is kept out of the way, and so is every branch that leads to it.
 #define WHYOOM_RARE [[gnu::cold, gnu::noinline]]
 

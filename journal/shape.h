@@ -12,6 +12,14 @@ inline size_t pack_shape(std::span<const int64_t> shape, std::span<uint8_t> out)
   size_t size = 0;
   for (const int64_t dimension : shape) {
     auto rest = static_cast<uint64_t>(dimension);
+    // One byte or two, without a branch between them.
+    if (rest < 1 << 14 && size + 2 <= out.size()) [[likely]] {
+      const size_t is_long = rest > 0x7f ? 1 : 0;
+      out[size] = (rest & 0x7f) | is_long << 7;
+      out[size + 1] = rest >> 7;
+      size += 1 + is_long;
+      continue;
+    }
     do {
       if (size < out.size()) out[size] = (rest & 0x7f) | (rest > 0x7f ? 0x80 : 0);
       ++size;

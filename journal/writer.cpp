@@ -135,6 +135,7 @@ WHYOOM_RARE std::optional<uint8_t> Writer::add_pool(int device, Framework framew
     if (pool.framework != Framework::kNone) continue;
     pool = {Framework::kNone, name.empty() ? 0 : text(name), kUnknown};
     publish(pool.framework, framework);
+    books_[device].pools = index + 1;
     return index;
   }
   note(Gap::kTooManyPools);
@@ -252,7 +253,8 @@ Sample Writer::take_sample(int device) const {
   sample.unix_nanoseconds = unix_nanoseconds();
   sample.step = header_->step;
   sample.device = device;
-  for (const auto& [reserved, used] : header_->devices[device].pool_bytes) {
+  const std::span pools(header_->devices[device].pool_bytes);
+  for (const auto& [reserved, used] : pools.first(books_[device].pools)) {
     if (reserved != kUnknown && used < reserved) sample.pool_unused += reserved - used;
   }
   return sample;
@@ -330,7 +332,8 @@ void Writer::remove(Slot& slot) {
     share_of(slot) -= slot.bytes;
     books.timeline.fell(books.live, [&] { return take_sample(slot.device); });
   }
-  if (slot.born > (slot.memory == Memory::kPinned ? newest_kept_clock_ : books.newest_kept_clock)) {
+  if (slot.born > (slot.memory == Memory::kPinned ? newest_kept_clock_ : books.newest_kept_clock))
+      [[likely]] {
     recycle(slot, slot.device);
     return;
   }

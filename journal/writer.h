@@ -68,7 +68,8 @@ class Writer {
 
   // These start to fetch what the call will need, and need no lock.
   void expect_search(int device, uint64_t address) { books_[device].tensors.prefetch(address); }
-  void expect_addition() {
+  void expect_addition(int device) {
+    prefetch_to_write(&header_->devices[device].pool_bytes);
     prefetch_to_write(&clock_);
     prefetch_to_write(&header_->allocations);
   }
@@ -103,6 +104,7 @@ class Writer {
     uint64_t live = 0;
     uint64_t peak = 0;
     uint64_t newest_kept_clock = 0;
+    size_t pools = 0;
     Sample now{};  // its tensors and blocks
     Timeline timeline;
   };
@@ -114,7 +116,9 @@ class Writer {
 
   static Slot* find(FlatMap<Slot*>& index, uint64_t address);
   FlatMap<Slot*>& index_of(Kind kind, int device) {
-    return kind == Kind::kTensor ? books_[device].tensors : blocks_;
+    if (kind == Kind::kTensor) [[likely]]
+      return books_[device].tensors;
+    return blocks_;
   }
   Id intern(EntryKind kind, std::string_view payload);
   std::span<char> add_chunk(ChunkKind kind, size_t bytes);
@@ -148,8 +152,8 @@ class Writer {
   uint64_t devices_with_slots_ = 0;  // a bit for each
   size_t retired_since_sweep_ = 0;
   FlatMap<Slot*> blocks_;
-  std::array<Books, kMaxDevices> books_;
   alignas(kCacheLine) uint64_t clock_ = 0;
+  std::array<Books, kMaxDevices> books_;
 };
 
 }  // namespace whyoom::journal

@@ -35,6 +35,11 @@ check_ipo_supported(RESULT can_optimize_whole LANGUAGES CXX)
 set_target_properties(whyoom journal_writer PROPERTIES
                       INTERPROCEDURAL_OPTIMIZATION_RELEASE ${can_optimize_whole})
 set_source_files_properties(private_heap.cpp unwinder.cpp PROPERTIES COMPILE_OPTIONS -fno-lto)
+# That path is fetched anew for most tensors, so shorter code beats unrolled and padded code.
+foreach(target whyoom journal_writer)
+  target_compile_options(${target} PRIVATE
+    $<$<AND:$<CONFIG:Release>,$<COMPILE_LANG_AND_ID:CXX,GNU>>:-O2 -falign-jumps=1 -falign-loops=1>)
+endforeach()
 
 # A sanitizer calls dlsym while it starts, before instrumented code can run.
 set_source_files_properties(hooks/dlsym.cpp linker.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)

@@ -94,7 +94,8 @@ void record_refusal(Recorder& recorder, const Request& request, uint64_t bytes,
 
 void decide_block(journal::Writer& journal, Activity& activity, uint64_t tensor_address,
                   uint8_t pool) {
-  if (activity.undecided_block == 0) return;
+  if (activity.undecided_block == 0) [[likely]]
+    return;
   journal::Slot* block = journal.find_block(std::exchange(activity.undecided_block, 0));
   if (block == nullptr || block->kind != Kind::kUndecided) return;
   const bool holds_tensor = tensor_address - block->address < block->bytes;

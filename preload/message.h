@@ -13,10 +13,19 @@ class KeepErrno {
   KeepErrno() = default;
   KeepErrno(const KeepErrno&) = delete;
   KeepErrno& operator=(const KeepErrno&) = delete;
-  ~KeepErrno() { errno = saved_; }
+  ~KeepErrno() { *place_ = saved_; }
 
  private:
-  int saved_ = errno;
+  // To ask the C library would be a call into another part of memory, for every tensor.
+  static int* find_place() {
+    [[gnu::tls_model("initial-exec")]] static constinit thread_local int* place = nullptr;
+    if (place == nullptr) [[unlikely]]
+      place = &errno;
+    return place;
+  }
+
+  int* place_ = find_place();
+  int saved_ = *place_;
 };
 
 }  // namespace whyoom

@@ -197,7 +197,8 @@ WHYOOM_RARE bool Recorder::meet_device(int device) {
 }
 
 void settle_retry(journal::Writer& journal, Retry& retry, uint64_t bytes) {
-  if (retry.oom_clock == 0) return;
+  if (retry.oom_clock == 0) [[likely]]
+    return;
   if (journal::Oom* oom = journal.find_oom(retry.oom_clock)) {
     if (retry.bytes == 0 ? oom->reached_user == 0 : retry.bytes == bytes) journal.retract(*oom);
   }

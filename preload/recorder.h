@@ -51,9 +51,9 @@ class Recorder {
 
   // Called early, so that the journal is not held while its memory comes from another core.
   void expect_search(int device, uint64_t address) { writer_.expect_search(device, address); }
-  void expect_addition() {
+  void expect_addition(int device) {
     prefetch_to_write(&mutex_);
-    writer_.expect_addition();
+    writer_.expect_addition(device);
   }
 
   // False if the journal has no row for such a device.

@@ -6,7 +6,7 @@ namespace whyoom {
 constinit thread_local Scope* innermost_scope = nullptr;
 }
 
-// The job's unwinder calls this as an exception passes whyoom_call_in_scope. A C++ destructor
+// The job's unwinder calls this as an exception passes a call in scope.S. A C++ destructor
 // would hand that unwinder's state to our private one, and the two need not agree.
 extern "C" _Unwind_Reason_Code whyoom_leave_scope(int /*version*/, _Unwind_Action actions) {
   if ((actions & _UA_CLEANUP_PHASE) != 0 && whyoom::innermost_scope != nullptr) {

@@ -1,9 +1,12 @@
 // What a thread is in the middle of: a list of records on its own stack, innermost first.
 #pragma once
 
+#include <array>
+#include <cstddef>
 #include <cstdint>
 
-extern "C" void whyoom_call_in_scope(void (*function)(void*), void* argument);
+extern "C" uint64_t whyoom_call_in_scope_8(void* function, const uint64_t* arguments);
+extern "C" uint64_t whyoom_call_in_scope_16(void* function, const uint64_t* arguments);
 
 namespace whyoom {
 
@@ -26,13 +29,17 @@ struct Scope {
 
 inline void leave(const Scope& scope) { innermost_scope = scope.outer; }
 
-// Runs `body` inside the scope, which is left even if one of the job's exceptions passes through.
-template <typename Body>
-void run_in(Scope& scope, Body body) {
+// Calls `function` inside the scope, which is left even if one of the job's exceptions passes
+// through.
+template <size_t Count>
+uint64_t call_in(Scope& scope, void* function, std::array<uint64_t, Count> arguments) {
+  static_assert(Count == 8 || Count == 16);
   scope.outer = innermost_scope;
   innermost_scope = &scope;
-  whyoom_call_in_scope([](void* erased) { (*static_cast<Body*>(erased))(); }, &body);
+  const uint64_t result =
+      (Count == 8 ? whyoom_call_in_scope_8 : whyoom_call_in_scope_16)(function, arguments.data());
   leave(scope);
+  return result;
 }
 
 template <typename Record>

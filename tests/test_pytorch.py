@@ -187,7 +187,8 @@ def test_parameters_belong_to_their_layers_however_they_were_made(scenario):
 
 def test_stacks_that_look_alike_are_told_apart(tmp_path, torch):
     job = run(tmp_path, [python_of(torch), TESTS / "jobs/repeated_stacks.py"], keep=True)
-    assert len(job.facts) == 2 * (4 + 14 + 12 + 2)
+    outside_modules, in_modules = 4 + 14 + 12, 4 + 4 + 12 + 24 + 8 + 2
+    assert len(job.facts) == 2 * (outside_modules + in_modules)
     for rows, expected in job.facts.items():
         (group,) = select(job.process["last"][0], shape=[int(rows), 1])
         stack = [[frame["function"], frame["file"], frame["line"]] for frame in group["stack"]]

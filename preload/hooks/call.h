@@ -34,11 +34,7 @@ struct CallOf {
         words);
   }
 
-  Word forward_in(Scope& scope) const {
-    Word result = 0;
-    run_in(scope, [&] { result = forward(); });
-    return result;
-  }
+  Word forward_in(Scope& scope) const { return call_in(scope, definition, words); }
 
   template <typename T>
   T* pointer(size_t index) const {

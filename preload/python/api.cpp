@@ -64,7 +64,8 @@ void append_utf8(std::string& out, uint32_t point) {
 }  // namespace
 
 const Api* api() {
-  if (presence.load(std::memory_order_acquire) == Presence::kUsable) return &loaded;
+  if (presence.load(std::memory_order_acquire) == Presence::kUsable) [[likely]]
+    return &loaded;
   if (presence == Presence::kUnchecked) presence = load();
   return presence == Presence::kUsable ? &loaded : nullptr;
 }

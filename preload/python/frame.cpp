@@ -22,11 +22,13 @@ uint64_t mix_text(uint64_t seed, std::string_view text) {
 
 }  // namespace
 
-Frame Frame::innermost() {
+WHYOOM_HOT_APART Frame Frame::innermost() {
   const Api* python = api();
-  if (python == nullptr || python->Py_IsInitialized() == 0) return {};
+  if (python == nullptr || python->Py_IsInitialized() == 0) [[unlikely]]
+    return {};
   const void* thread = python->PyGILState_GetThisThreadState();
-  if (thread == nullptr) return {};
+  if (thread == nullptr) [[unlikely]]
+    return {};
   const Layout& layout = python->layout;
   const void* raw = read_at<const void*>(thread, layout.thread_frame);
   if (layout.cframe_frame != kAbsent && raw != nullptr) {
@@ -40,7 +42,7 @@ Frame Frame::innermost() {
 
 Object* Frame::local(int index) const {
   if (type_of(code()) != api()->code_type ||
-      index >= read_at<int>(code(), layout_->code_local_count))
+      index >= read_at<int>(code(), layout_->code_local_count)) [[unlikely]]
     return nullptr;
   return slot(index);
 }
@@ -72,7 +74,8 @@ int Frame::place_of(std::string_view variable) const {
 Object* Frame::slot(int index) const {
   const int offset = layout_->frame_locals + 8 * index;
   constexpr uintptr_t kNotAnObject = 2;
-  if ((read_at<uintptr_t>(raw_, offset) & kNotAnObject) != 0) return nullptr;
+  if ((read_at<uintptr_t>(raw_, offset) & kNotAnObject) != 0) [[unlikely]]
+    return nullptr;
   Object* value = reference_at(offset);
   const bool in_cell = value != nullptr && type_of(value) == api()->cell_type;
   return in_cell ? read_at<Object*>(value, kReferent) : value;

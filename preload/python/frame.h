@@ -15,6 +15,7 @@ class Frame {
 
   explicit operator bool() const { return raw_ != nullptr; }
   bool operator==(const Frame& other) const { return raw_ == other.raw_; }
+  uintptr_t address() const { return reinterpret_cast<uintptr_t>(raw_); }
 
   Frame caller() const {
     return first_from(layout_, read_at<const void*>(raw_, layout_->frame_caller));
@@ -28,7 +29,7 @@ class Frame {
 
   // In bytes, from the start of the code.
   int instruction() const {
-    if (layout_->code_instructions == kAbsent) {
+    if (layout_->code_instructions == kAbsent) [[unlikely]] {
       return read_at<int>(raw_, layout_->frame_instruction) * (layout_->minor == 10 ? 2 : 1);
     }
     return static_cast<int>(read_at<const char*>(raw_, layout_->frame_instruction) -
@@ -47,7 +48,9 @@ class Frame {
   uint64_t fingerprint() const {
     const uint32_t serial =
         layout_->code_serial != kAbsent ? read_at<uint32_t>(code(), layout_->code_serial) : 0;
-    return serial != 0 ? serial : hash_of_code();
+    if (serial != 0) [[likely]]
+      return serial;
+    return hash_of_code();
   }
 
  private:
@@ -58,9 +61,8 @@ class Frame {
   // Skips the interpreter's own entry frames, which have no code.
   static Frame first_from(const Layout* layout, const void* raw) {
     while (raw != nullptr && layout->frame_owner != kAbsent &&
-           read_at<char>(raw, layout->frame_owner) >= kFirstEntryOwner) {
-      raw = read_at<const void*>(raw, layout->frame_caller);
-    }
+           read_at<char>(raw, layout->frame_owner) >= kFirstEntryOwner)
+      [[unlikely]] { raw = read_at<const void*>(raw, layout->frame_caller); }
     return {layout, raw};
   }
 

@@ -14,13 +14,15 @@ class Signature {
   static constexpr size_t kMaxFrames = 64;
   using FrameSet = uint64_t;  // a bit for each frame
 
-  // Takes the calling thread's frames inside `boundary`. False if there are too many.
-  bool read(Frame boundary, uint64_t seed) {
-    const Frame innermost = Frame::innermost();
+  // Takes the frames from `innermost` that are inside `boundary`, and none beyond one that runs
+  // `last_code`. False if there are too many.
+  bool read(Frame innermost, Frame boundary, uint64_t seed, const Object* last_code) {
     layout_ = innermost.layout_;
     size_ = 0;
-    if (!innermost) return true;
-    // The loop has one branch, as ours are seldom predicted between two of the job's operators.
+    hash_ = seed;
+    if (!innermost) [[unlikely]]
+      return true;
+    // The loop has few branches, as ours are seldom predicted between two of the job's operators.
     const Layout layout = *layout_;
     const bool has_entries = layout.frame_owner != kAbsent;
     const int owner = has_entries ? layout.frame_owner : layout.frame_caller;
@@ -34,9 +36,11 @@ class Signature {
       if (size == kMaxFrames) return false;
       frames_[size] = raw;
       size += read_at<uint8_t>(raw, owner) < first_entry_owner ? 1 : 0;
+      const Object* code = Frame(&layout, raw).code();
       hash = hash * kOddNumber +
-             journal::mix(read_at<uint64_t>(raw, layout.frame_code),
+             journal::mix(reinterpret_cast<uintptr_t>(code),
                           read_at<uint64_t>(raw, layout.frame_instruction) & instruction_bits);
+      if (code == last_code && code != nullptr) break;
     }
     size_ = size;
     hash_ = hash;
@@ -54,6 +58,17 @@ class Signature {
     uint64_t print = 0;
     for (; frames != 0; frames &= frames - 1)
       print = journal::mix(print, (*this)[std::countr_zero(frames)].fingerprint());
+    return print;
+  }
+
+  // The same, where it is not known which those are.
+  uint64_t fingerprint() const {
+    uint64_t print = 0;
+    for (size_t at = 0; at < size_; ++at) {
+      const Frame frame = (*this)[at];
+      if (type_of(frame.code()) == api()->code_type)
+        print = journal::mix(print, frame.fingerprint());
+    }
     return print;
   }
 

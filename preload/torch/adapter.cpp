@@ -64,8 +64,14 @@ journal::Id Adapter::node_name(ThreadState& thread, const Context& context) {
 }
 
 Adapter::Description Adapter::describe(ThreadState& thread) {
-  Description made{{}, {}, find_scope<ShapeScope>()};
-  locate(recorder_, thread, modules_, compiled_, made.context);
+  Description made;
+  const python::Frame frame = python::Frame::innermost();
+  uint64_t hint = 0;
+  if (!locate_in_node(frame, made.context)) {
+    hint = thread.operators.expect(
+        frame ? reinterpret_cast<uintptr_t>(frame.code()) + frame.instruction() : 0);
+    locate(recorder_, thread, modules_, compiled_, frame, made.context);
+  }
   journal::Tag& tag = made.tag;
   const Context& context = made.context;
   if (context.in_compiled_code && !said_compiled_.exchange(true)) [[unlikely]] {
@@ -76,10 +82,10 @@ Adapter::Description Adapter::describe(ThreadState& thread) {
   tag.layer_missed = context.site.layer_missed ? 1 : 0;
   tag.op = context.node != nullptr
                ? node_name(thread, context)
-               : thread.operators.current(context.call_site, operators_, thread.objects, recorder_);
+               : thread.operators.current(hint, operators_, thread.objects, recorder_);
   // What an operator takes from the pool without making a tensor is scratch space. That holds only
   // where we would have seen the tensor.
-  const bool is_scratch = shapes_hooked_ && tensors_.is_ready() && made.shape == nullptr &&
+  const bool is_scratch = made.shape == nullptr && shapes_hooked_ && tensors_.is_ready() &&
                           tag.op != 0 && find_scope<StorageResizeScope>() == nullptr;
   tag.role = is_scratch ? Role::kWorkspace : context.role;
   return made;
@@ -97,23 +103,27 @@ void Adapter::set_form(journal::Writer& journal, journal::Tag& tag, const Form& 
 }
 
 std::optional<uint8_t> Adapter::pool_on(int device) {
+  const uint8_t known = device >= 0 && device < journal::kMaxGpus ? pools_[device].load() : 0;
+  return known != 0 ? known - 1 : add_pool_on(device);
+}
+
+WHYOOM_RARE std::optional<uint8_t> Adapter::add_pool_on(int device) {
   if (!recorder_.use_device(device)) return std::nullopt;
+  const Recorder::Locked journal = recorder_.journal();
   if (pools_[device] == 0) {
-    const Recorder::Locked journal = recorder_.journal();
-    if (pools_[device] == 0) {
-      const auto added = journal->add_pool(device, journal::Framework::kPyTorch, "");
-      if (!added) return std::nullopt;
-      pools_[device] = *added + 1;
-    }
+    const auto added = journal->add_pool(device, journal::Framework::kPyTorch, "");
+    if (!added) return std::nullopt;
+    pools_[device] = *added + 1;
   }
   return pools_[device] - 1;
 }
 
-void Adapter::tensor_allocated(uint64_t address, const PoolEvent& event) {
+WHYOOM_HOT_APART void Adapter::tensor_allocated(uint64_t address, const PoolEvent& event) {
   const auto pool = pool_on(event.device);
-  if (!pool) return;
+  if (!pool) [[unlikely]]
+    return;
   recorder_.expect_search(event.device, address);
-  recorder_.expect_addition();
+  recorder_.expect_addition(event.device);
   ThreadState& thread = ThreadState::get();
   Description made = describe(thread);
   if (made.shape != nullptr) made.shape->address = address;
@@ -173,13 +183,14 @@ void Adapter::storage_wrapped(const TensorImpl* tensor, std::span<const int64_t>
   if (is_untyped && is_most_of_it) set_form(*journal, tag, form);
 }
 
-void Adapter::tensor_freed(uint64_t address, const PoolEvent& event) {
+WHYOOM_HOT_APART void Adapter::tensor_freed(uint64_t address, const PoolEvent& event) {
   if (event.device < 0 || event.device >= journal::kMaxGpus) return;
   recorder_.expect_search(event.device, address);
   const Recorder::Locked journal = recorder_.journal();
   // One that we never saw was made before a fork.
-  if (journal::Slot* slot = journal->find_tensor(event.device, address)) {
-    journal->device(slot->device).pool_bytes[slot->pool] = {event.reserved, event.allocated};
+  if (journal::Slot* slot = journal->find_tensor(event.device, address)) [[likely]] {
+    journal->header().devices[event.device].pool_bytes[slot->pool] = {event.reserved,
+                                                                      event.allocated};
     journal->remove(*slot);
   }
 }

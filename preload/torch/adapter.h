@@ -63,9 +63,9 @@ class Adapter {
 
  private:
   struct Description {
-    journal::Tag tag;
+    journal::Tag tag{};
     Context context;
-    ShapeScope* shape;
+    ShapeScope* shape = find_scope<ShapeScope>();
   };
 
   // An allocation or failure in a module that no census had met, or in code not yet read.
@@ -79,6 +79,7 @@ class Adapter {
 
   Adapter(Recorder& recorder, LoadedObjects& objects);
 
+  std::optional<uint8_t> add_pool_on(int device);
   Description describe(ThreadState& thread);
   void set_form(journal::Writer& journal, journal::Tag& tag, const Form& form);
   journal::Id node_name(ThreadState& thread, const Context& context);

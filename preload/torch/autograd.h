@@ -26,6 +26,18 @@ struct NodeScope : Scope {
   Site forward;
 };
 
+// What a thread's own Python frames lie on. In a node, that is the stack of its forward.
+struct Ground {
+  python::Frame boundary;
+  journal::Id stack = 0;
+};
+
+inline Ground ground_of(const NodeScope* node) {
+  if (node == nullptr) [[likely]]
+    return {};
+  return {node->boundary, node->forward.stack};
+}
+
 class AutogradGraph {
  public:
   AutogradGraph();

@@ -86,10 +86,9 @@ void set_place(Context& context, const NodeScope* node, journal::Id stack, pytho
                const Activity& activity) {
   context.site = node != nullptr ? node->forward : Site{0, 0, stack == 0};
   context.site.stack = stack;
-  if (!innermost) return;
-  const int instruction = innermost.instruction();
-  context.position = journal::mix(stack, instruction);
-  context.call_site = reinterpret_cast<uintptr_t>(innermost.code()) + instruction;
+  if (!innermost) [[unlikely]]
+    return;
+  context.position = journal::mix(stack, innermost.instruction());
   context.is_recorded = node == nullptr && context.position == activity.last_node_position;
 }
 
@@ -113,9 +112,8 @@ void set_usual_role(Context& context, bool in_module, bool in_optimizer, const N
 [[gnu::noinline]] void locate_in_any_stack(Recorder& recorder, ThreadState& thread,
                                            Modules& modules, CompiledLayers& compiled,
                                            const NodeScope* node, Context& context) {
-  const python::Stack stack =
-      node != nullptr ? thread.python.capture(recorder, node->boundary, node->forward.stack)
-                      : thread.python.capture(recorder);
+  const Ground ground = ground_of(node);
+  const python::Stack stack = thread.python.capture(recorder, ground.boundary, ground.stack);
   const Frames frames = stack.frames;
   const bool is_in_optimizer = in_optimizer(frames);
   thread.plain_stacks.remember_if_plain(stack, is_in_optimizer);
@@ -146,12 +144,13 @@ void set_usual_role(Context& context, bool in_module, bool in_optimizer, const N
 
 }  // namespace
 
-void locate(Recorder& recorder, ThreadState& thread, Modules& modules, CompiledLayers& compiled,
-            Context& context) {
+Context::Context() = default;
+
+WHYOOM_HOT_APART void locate(Recorder& recorder, ThreadState& thread, Modules& modules,
+                             CompiledLayers& compiled, python::Frame innermost, Context& context) {
   const NodeScope* node = find_scope<NodeScope>();
-  const auto stack = node != nullptr
-                         ? thread.plain_stacks.find_current(node->boundary, node->forward.stack)
-                         : thread.plain_stacks.find_current({}, 0);
+  const Ground ground = ground_of(node);
+  const auto stack = thread.plain_stacks.find(innermost, ground.boundary, ground.stack);
   const python::Signature& frames = thread.plain_stacks.frames();
   const bool in_module = stack && stack->module != PlainStack::kNoModule;
   const auto info = in_module ? modules.find(frames[stack->module].self()) : std::nullopt;

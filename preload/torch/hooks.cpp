@@ -48,7 +48,8 @@ bool is_cuda(Word device) { return (device & 0xff) == 1; }
 int index_of(Word device) { return static_cast<int8_t>(device >> 8); }
 
 Adapter* start_adapter() {
-  if (Adapter* adapter = Adapter::active()) return adapter;
+  if (Adapter* adapter = Adapter::active()) [[likely]]
+    return adapter;
   return rarely([] {
     Recorder* recorder = Recorder::start();
     return recorder != nullptr ? Adapter::start(*recorder, ThreadState::get()) : nullptr;
@@ -58,7 +59,7 @@ Adapter* start_adapter() {
 // reportMemoryUsageToProfiler(address, signed size, allocated, reserved, device)
 Word pool_event(const Call& call) {
   const auto& [address, size, allocated, reserved, device, f, g, h] = call.words;
-  if (is_cuda(device)) {
+  if (is_cuda(device)) [[likely]] {
     const KeepErrno keep_errno;
     const bool is_free = static_cast<int64_t>(size) <= 0;
     const PoolEvent event{index_of(device), is_free ? -size : size, allocated, reserved};
@@ -92,7 +93,7 @@ Word make_tensor(const Call& call) {
                    {sizes_argument(call, 1), static_cast<int8_t>(call.words[ScalarTypeWord])}};
   const Word result = call.forward_in(scope);
   Adapter* adapter = scope.address != 0 ? Adapter::active() : nullptr;
-  if (adapter != nullptr && !adapter->tensors().is_ready()) {
+  if (adapter != nullptr && !adapter->tensors().is_ready()) [[unlikely]] {
     const KeepErrno keep_errno;
     adapter->learn_tensor_layout(*call.pointer<const TensorImpl*>(0), scope.form, scope.address);
   }
@@ -126,18 +127,23 @@ Word resize_storage(const Call& call) {
 
 // Every module call begins by asking whether a trace is being taken, with the GIL held. Operators
 // ask too, and far more often, so once we know Python's way here all others pass straight through.
-Word maybe_module_entry(const Call& call) {
-  static constinit std::atomic<const void*> binding = nullptr;
-  const void* known = binding.load(std::memory_order_relaxed);
-  Adapter* adapter = known == nullptr || known == call.caller ? Adapter::active() : nullptr;
-  if (adapter != nullptr) {
-    const python::Frame frame = python::Frame::innermost();
-    if (is_module_call(frame) && python::api()->PyGILState_Check() != 0) {
-      const KeepErrno keep_errno;
-      if (known == nullptr && is_about_to_choose_forward(frame)) binding = call.caller;
-      adapter->module_entered(frame);
-    }
+constinit std::atomic<const void*> binding = nullptr;
+
+WHYOOM_HOT_APART void look_for_module_entry(const void* caller, bool is_binding) {
+  Adapter* adapter = Adapter::active();
+  if (adapter == nullptr) return;
+  const python::Frame frame = python::Frame::innermost();
+  if (is_module_call(frame) && python::api()->PyGILState_Check() != 0) {
+    const KeepErrno keep_errno;
+    if (!is_binding && is_about_to_choose_forward(frame)) binding = caller;
+    adapter->module_entered(frame);
   }
+}
+
+Word maybe_module_entry(const Call& call) {
+  const void* known = binding.load(std::memory_order_relaxed);
+  if (known == nullptr || known == call.caller) [[unlikely]]
+    look_for_module_entry(call.caller, known != nullptr);
   return call.forward();
 }
 
@@ -162,7 +168,7 @@ Word run_node(const Call& call) {
 
 // Every optimizer's step runs inside `with record_function(...)`. Returns the frame of that
 // context manager's `method`, if a step is what called it.
-[[gnu::noinline]] python::Frame optimizer_range_frame(std::string_view method) {
+python::Frame optimizer_range_frame(std::string_view method) {
   constexpr int kDeepest = 4;  // it reaches C++ through torch.ops
   python::Frame frame = python::Frame::innermost();
   for (int depth = 0; frame && depth < kDeepest; ++depth, frame = frame.caller()) {
@@ -171,28 +177,34 @@ Word run_node(const Call& call) {
   return {};
 }
 
+WHYOOM_RARE void look_for_optimizer_entry() {
+  Adapter* adapter = Adapter::active();
+  if (adapter == nullptr) return;
+  if (const python::Frame enter = optimizer_range_frame("__enter__")) {
+    const KeepErrno keep_errno;
+    adapter->optimizer_entered(enter.caller());
+  }
+}
+
+WHYOOM_RARE void look_for_optimizer_exit() {
+  Adapter* adapter = Adapter::active();
+  if (adapter == nullptr) return;
+  if (const python::Frame exit = optimizer_range_frame("__exit__")) {
+    const KeepErrno keep_errno;
+    const bool no_exception = exit.local(1) == python::api()->none;
+    adapter->optimizer_left(exit.caller(), no_exception);
+  }
+}
+
 // RecordFunction(this, scope)
 Word start_range(const Call& call) {
   constexpr uint8_t kFunctionScope = 0;
-  Adapter* adapter = Adapter::active();
-  if (adapter != nullptr && static_cast<uint8_t>(call.words[1]) != kFunctionScope) {
-    if (const python::Frame enter = optimizer_range_frame("__enter__")) {
-      const KeepErrno keep_errno;
-      adapter->optimizer_entered(enter.caller());
-    }
-  }
+  if (static_cast<uint8_t>(call.words[1]) != kFunctionScope) look_for_optimizer_entry();
   return call.forward();
 }
 
 Word end_range(const Call& call) {
-  Adapter* adapter = Adapter::active();
-  if (adapter != nullptr && ThreadState::is_in_optimizer_step()) {
-    if (const python::Frame exit = optimizer_range_frame("__exit__")) {
-      const KeepErrno keep_errno;
-      const bool no_exception = exit.local(1) == python::api()->none;
-      adapter->optimizer_left(exit.caller(), no_exception);
-    }
-  }
+  if (ThreadState::is_in_optimizer_step()) look_for_optimizer_exit();
   return call.forward();
 }
 

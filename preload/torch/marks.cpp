@@ -1,6 +1,9 @@
 #include "preload/torch/marks.h"
 
 #include <algorithm>
+#include <atomic>
+
+#include "journal/hot_path.h"
 
 namespace whyoom::torch {
 namespace {
@@ -39,6 +42,8 @@ constexpr std::string_view kShardingFolders[] = {
     "torch/distributed/fsdp/", "torch/distributed/_composable/fsdp/", "deepspeed/runtime/zero/",
     "deepspeed/runtime/comm/"};
 
+constinit std::atomic<const python::Object*> call_code = nullptr;
+
 // Inductor names a file by a hash: a `c` and 51 more characters.
 bool is_generated(std::string_view file, std::string_view function) {
   constexpr size_t kHashedName = 55;
@@ -46,6 +51,10 @@ bool is_generated(std::string_view file, std::string_view function) {
   return file.starts_with("<eval_with_key>") ||
          (name.size() == kHashedName && name.starts_with('c') &&
           (function == "call" || function.starts_with("partition_")));
+}
+
+[[gnu::noinline]] bool has_name_of_module_call(python::Frame frame) {
+  return frame.is_named("_call_impl") && python::ends_with(frame.file(), kModuleFile);
 }
 
 }  // namespace
@@ -64,7 +73,15 @@ python::Mark mark_of(std::string_view file, std::string_view function) {
 }
 
 bool is_module_call(python::Frame frame) {
-  return frame && frame.is_named("_call_impl") && python::ends_with(frame.file(), kModuleFile);
+  return frame && (frame.code() == module_call_code() || has_name_of_module_call(frame));
+}
+
+const python::Object* module_call_code() { return call_code.load(std::memory_order_relaxed); }
+
+WHYOOM_RARE void show_module_call(python::Frame call) {
+  python::api()->Py_IncRef(
+      const_cast<python::Object*>(call.code()));  // so its address stays its own
+  call_code = call.code();
 }
 
 [[gnu::noinline]] bool has_just_begun(python::Frame call) {

@@ -27,6 +27,10 @@ bool is_module_call(python::Frame frame);
 bool is_optimizer_step(python::Frame frame);
 bool is_generated_code(python::Frame frame);
 
+// The code of every module's call. Null until one has been shown, which needs the GIL.
+const python::Object* module_call_code();
+void show_module_call(python::Frame call);
+
 // Of a module's call. A scripted forward has no frame, so that call stays the innermost while it
 // runs.
 bool has_just_begun(python::Frame call);

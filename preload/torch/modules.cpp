@@ -182,7 +182,8 @@ class Modules::Namer {
 std::optional<ModuleInfo> Modules::find(const Object* module) {
   const std::lock_guard lock(mutex_);
   const ModuleInfo* info = table_.find(key_of(module));
-  if (info == nullptr || !is_alive(module, *info)) return std::nullopt;
+  if (info == nullptr || !is_alive(module, *info)) [[unlikely]]
+    return std::nullopt;
   return *info;
 }
 

@@ -33,6 +33,7 @@ struct ModuleInfo {
 class Modules {
  public:
   std::optional<ModuleInfo> find(const python::Object* module);
+  void expect_search(const python::Object* module) { table_.prefetch(key_of(module)); }
   template <typename Change>
   void update(const python::Object* module, Change change) {
     const std::lock_guard lock(mutex_);

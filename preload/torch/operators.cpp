@@ -96,23 +96,20 @@ std::string_view OperatorTable::name_at(uintptr_t address) const {
 [[gnu::no_sanitize_address]] uint64_t OperatorFinder::Walked::checksum_at(
     const uintptr_t* first_slot) const {
   uint64_t sum = 0;
-  for (size_t i = 0; i < count; ++i) sum = std::rotl(sum, 11) + first_slot[slots[i]];
+  for (size_t group = 0; group < count; group += kGroup) {
+    for (size_t i = 0; i < kGroup; ++i) sum = std::rotl(sum, 11) + first_slot[slots[group + i]];
+  }
   return sum;
 }
 
-WHYOOM_HOT [[gnu::noinline]] journal::Id OperatorFinder::current(uint64_t site,
-                                                                 const OperatorTable& table,
-                                                                 LoadedObjects& objects,
-                                                                 Recorder& recorder) {
+WHYOOM_HOT_APART journal::Id OperatorFinder::current(uint64_t key, const OperatorTable& table,
+                                                     LoadedObjects& objects, Recorder& recorder) {
   // Asking for the frame's address gives this function a frame pointer, below its return address.
   const auto* first_slot = static_cast<const uintptr_t*>(__builtin_frame_address(0)) + 1;
-  // One operator makes its tensors on several paths, which may be equally deep.
-  const uint64_t place = journal::mix(site, reinterpret_cast<uintptr_t>(first_slot));
-  const uint64_t key = place == std::exchange(last_place_, place) ? place + last_checksum_ : place;
   if (const Walked* known = walks_.find(key);
       known != nullptr &&
       reinterpret_cast<uintptr_t>(first_slot + known->slots[known->count - 1]) <= highest_slot_ &&
-      known->checksum_at(first_slot) == known->checksum) {
+      known->checksum_at(first_slot) == known->checksum) [[likely]] {
     last_checksum_ = known->checksum;
     return known->op;
   }
@@ -131,6 +128,8 @@ WHYOOM_HOT [[gnu::noinline]] journal::Id OperatorFinder::current(uint64_t site,
     fits = fits && walked.count < walked.slots.size() && slot - first_slot <= UINT16_MAX;
     if (fits) walked.slots[walked.count++] = slot - first_slot;
     if (step->is_last) {
+      while (fits && walked.count % Walked::kGroup != 0)
+        walked.slots[walked.count++] = slot - first_slot;
       last_checksum_ = walked.checksum = walked.checksum_at(first_slot);
       if (walks_.size() >= kMostWalks) walks_.clear();
       if (fits) walks_.put(key, walked);

@@ -41,8 +41,18 @@ class OperatorTable {
 // so where the next one lies: once an unwind has shown those sizes, a walk is one load a frame.
 class OperatorFinder {
  public:
-  // `site` is a hint: a number that tends to be the same when the operator is.
-  journal::Id current(uint64_t site, const OperatorTable& table, LoadedObjects& objects,
+  // Starts to fetch what `current` will need, and gives its key. `site` is a number that tends to
+  // be the same when the operator is.
+  uint64_t expect(uint64_t site) {
+    // One operator makes its tensors on several paths, which may be equally deep.
+    const uint64_t place =
+        journal::mix(site, reinterpret_cast<uintptr_t>(__builtin_frame_address(0)));
+    const uint64_t key =
+        place == std::exchange(last_place_, place) ? place + last_checksum_ : place;
+    walks_.prefetch(key);
+    return key;
+  }
+  journal::Id current(uint64_t key, const OperatorTable& table, LoadedObjects& objects,
                       Recorder& recorder);
 
   // To be called before another thread uses this.
@@ -57,10 +67,12 @@ class OperatorFinder {
 
   // A walk's loads wait for each other. Those that check for the same walk again do not.
   struct Walked {
+    static constexpr size_t kGroup = 4;
+
     uint64_t checksum;  // of the return addresses
     journal::Id op;
-    uint16_t count;
-    std::array<uint16_t, 53> slots;  // in words, from the first
+    uint16_t count;  // a multiple of kGroup, for which the last slot is repeated
+    std::array<uint16_t, 13 * kGroup> slots;  // in words, from the first
 
     uint64_t checksum_at(const uintptr_t* first_slot) const;
   };

@@ -20,17 +20,25 @@ struct PlainStack {
 class PlainStacks {
  public:
   // Reads the frames inside `boundary`, which lie on top of the stack `base`.
-  std::optional<PlainStack> find_current(python::Frame boundary, journal::Id base) {
-    is_read_ = frames_.read(boundary, base);
-    if (!is_read_) return std::nullopt;
-    if (frames_.size() == 0) return PlainStack{base};
-    const Known* known = known_.find(frames_.hash());
+  std::optional<PlainStack> find(python::Frame innermost, python::Frame boundary,
+                                 journal::Id base) {
+    read(innermost, boundary, base);
+    if (!is_read_) [[unlikely]]
+      return std::nullopt;
+    if (frames_.size() == 0) [[unlikely]]
+      return PlainStack{base};
+    const Known* known = known_.find(hash_);
     if (known == nullptr || known->fingerprint != frames_.fingerprint(known->replaceable))
+        [[unlikely]]
       return std::nullopt;
     return known->stack;
   }
 
-  // These two are about the stack that was last looked for.
+  // A module's callers stand still until it returns, so they are read once, as it begins. True if
+  // another module is known to be among them.
+  bool begin_call(python::Frame call, python::Frame boundary, journal::Id base);
+
+  // These two are about the stack that was last looked for. Its frames may end at a call.
   const python::Signature& frames() const { return frames_; }
   void remember_if_plain(const python::Stack& stack, bool in_optimizer);
 
@@ -41,9 +49,23 @@ class PlainStacks {
     PlainStack stack;
   };
 
+  // A later call whose frame has the same address replaces this as it begins.
+  struct Call {
+    uintptr_t frame;
+    uint64_t callers;  // their hash
+    int instruction;   // at which it began
+  };
+  static constexpr size_t kCalls = 256;
+
+  Call& place_of(python::Frame call) { return calls_[call.address() / kCacheLine % kCalls]; }
+  void read(python::Frame innermost, python::Frame boundary, journal::Id base);
+
   journal::FlatMap<Known> known_;
+  uint64_t hash_ = 0;
   bool is_read_ = false;
+  bool ends_at_call_ = false;
   python::Signature frames_;
+  std::array<Call, kCalls> calls_{};
 };
 
 }  // namespace whyoom::torch

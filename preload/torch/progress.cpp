@@ -19,7 +19,7 @@ bool has_caller(python::Frame frame, Matches matches) {
   return false;
 }
 
-bool is_outermost(python::Frame call) {
+[[gnu::noinline]] bool is_outermost(python::Frame call) {
   return find_scope<NodeScope>() == nullptr && !has_caller(call, [](python::Frame frame) {
            return frame.is_named("forward") || is_module_call(frame);
          });
@@ -77,10 +77,15 @@ void Adapter::take_requested_census() {
 }
 
 void Adapter::module_entered(python::Frame call) {
-  take_requested_census();  // the main thread may be waiting for this one
   python::Object* module = argument(call, 0);
+  modules_.expect_search(module);
+  if (module_call_code() == nullptr) show_module_call(call);
+  const Ground ground = ground_of(find_scope<NodeScope>());
+  const bool is_nested =
+      ThreadState::get().plain_stacks.begin_call(call, ground.boundary, ground.stack);
+  take_requested_census();  // the main thread may be waiting for this one
   if (module == nullptr) return;
-  const bool outermost = is_outermost(call);
+  const bool outermost = !is_nested && is_outermost(call);
   const auto info = modules_.find(module);
   if (!info || (info->is_root && !outermost && !info->was_called_by_another))
     meet_module(module, info.has_value());
@@ -155,7 +160,7 @@ void Adapter::label_inputs(python::Object* arguments, int depth) {
 void Adapter::node_made(uint64_t sequence_number) {
   ThreadState& thread = ThreadState::get();
   Context context;
-  locate(recorder_, thread, modules_, compiled_, context);
+  locate(recorder_, thread, modules_, compiled_, python::Frame::innermost(), context);
   graph_.remember(sequence_number, context.site);
   thread.activity.last_node_position = context.position;
 }
