@@ -15,6 +15,8 @@ namespace whyoom {
 
 // What one thread writes is kept this far from what another uses.
 constexpr size_t kCacheLine = 64;
+// Or this far, where the processor would fetch the neighbouring lines too.
+constexpr size_t kFarApart = 512;
 
 // Starts to take the line from whichever core has it. The builtin would only ask to share it.
 inline void prefetch_to_write(const void* address) {

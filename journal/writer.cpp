@@ -249,7 +249,7 @@ uint64_t& Writer::share_of(const Slot& slot) {
 
 Sample Writer::take_sample(int device) const {
   Sample sample = books_[device].now;
-  sample.allocations = header_->allocations;
+  sample.allocations = observe(header_->allocations);
   sample.unix_nanoseconds = unix_nanoseconds();
   sample.step = header_->step;
   sample.device = device;
@@ -285,7 +285,7 @@ Slot* Writer::add(Kind kind, int device, uint64_t address, uint64_t bytes, const
   FlatMap<Slot*>& index = index_of(kind, device);
   if (Slot* stale = find(index, address)) rarely([&] { remove(*stale); });
   if (memory != Memory::kPinned) this->device(device);
-  ++header_->allocations;
+  publish(header_->allocations, header_->allocations + 1);
   Slot* slot = take_slot(device);
   if (slot == nullptr) return nullptr;
   if (!index.put(address, slot)) {
@@ -323,7 +323,7 @@ void Writer::set_role(Slot& slot, Role role) {
   share_of(slot) += slot.bytes;
 }
 
-void Writer::remove(Slot& slot) {
+void Writer::unlist(const Slot& slot) {
   index_of(slot.kind, slot.device).erase(slot.address);
   Books& books = books_[slot.device];
   if (uint64_t* total = running_total(slot)) *total -= slot.bytes;
@@ -332,11 +332,27 @@ void Writer::remove(Slot& slot) {
     share_of(slot) -= slot.bytes;
     books.timeline.fell(books.live, [&] { return take_sample(slot.device); });
   }
-  if (slot.born > (slot.memory == Memory::kPinned ? newest_kept_clock_ : books.newest_kept_clock))
-      [[likely]] {
-    recycle(slot, slot.device);
-    return;
-  }
+}
+
+bool Writer::may_be_kept(const Slot& slot) const {
+  if (slot.memory == Memory::kPinned) [[unlikely]]
+    return slot.born <= newest_kept_clock_;
+  return slot.born <= books_[slot.device].newest_kept_clock;
+}
+
+bool Writer::remove_within_device(int device, uint64_t address, PoolBytes pool_bytes) {
+  Slot* slot = find_tensor(device, address);
+  if (slot == nullptr || slot->memory == Memory::kPinned || may_be_kept(*slot)) [[unlikely]]
+    return false;
+  header_->devices[device].pool_bytes[slot->pool] = pool_bytes;
+  unlist(*slot);
+  recycle(*slot, device);
+  return true;
+}
+
+void Writer::remove(Slot& slot) {
+  unlist(slot);
+  if (!may_be_kept(slot)) return recycle(slot, slot.device);
   publish(slot.died, tick());
   ++retired_since_sweep_;
 }

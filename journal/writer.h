@@ -61,6 +61,10 @@ class Writer {
   void decide(Slot& undecided, Kind kind);
   void set_role(Slot& slot, Role role);
   void remove(Slot& slot);
+  // Records a tensor's end and its pool's new figures, if that changes nothing but the device's own
+  // books. It is safe beside the same on other devices, and beside `add` on one with a vacancy.
+  bool remove_within_device(int device, uint64_t address, PoolBytes pool_bytes);
+  bool has_vacancy(int device) const { return books_[device].vacant != nullptr; }
   // After a reset: those of each pool whose last block has gone.
   void remove_tensors_without_blocks(int device);
   // Whether adding this much would pass the device's peak.
@@ -98,7 +102,7 @@ class Writer {
     Id id;
   };
   // Each device has its own, so that threads on different devices share few cache lines.
-  struct alignas(kCacheLine) Books {
+  struct alignas(kFarApart) Books {
     FlatMap<Slot*> tensors;
     Slot* vacant = nullptr;  // a list, linked through `address`
     uint64_t live = 0;
@@ -129,7 +133,9 @@ class Writer {
   void recycle(Slot& slot, int device);
   void sweep();
   bool is_kept(const Slot& slot) const;
+  bool may_be_kept(const Slot& slot) const;
   void count(const Slot& slot);
+  void unlist(const Slot& slot);
   uint64_t* running_total(const Slot& slot);
   uint64_t& share_of(const Slot& slot);
   Sample take_sample(int device) const;

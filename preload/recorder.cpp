@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <bit>
 #include <cstdlib>
 #include <cstring>
 
@@ -26,7 +27,19 @@ std::atomic<bool> gave_up = false;
 
 }  // namespace
 
+void Recorder::Locked::widen() const {
+  for (uint32_t rest = recorder_.guarded_devices_ & ~devices_; rest != 0; rest &= rest - 1)
+    recorder_.device_locks_[std::countr_zero(rest)].lock();
+  devices_ |= recorder_.guarded_devices_;
+}
+
+void Recorder::Locked::unlock_devices() const {
+  for (; devices_ != 0; devices_ &= devices_ - 1)
+    recorder_.device_locks_[std::countr_zero(devices_)].unlock();
+}
+
 Recorder::Locked::~Locked() {
+  unlock_devices();
   if (recorder_.writer_.has_trouble()) {
     recorder_.unlock_after_trouble();
   } else {

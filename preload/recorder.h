@@ -17,7 +17,12 @@ class Recorder {
   // The journal, for as long as this exists. Call neither Python nor CUDA while holding one.
   class Locked {
    public:
-    explicit Locked(Recorder& recorder) : recorder_(recorder) { recorder_.mutex_.lock(); }
+    explicit Locked(Recorder& recorder) : recorder_(recorder) { lock(); }
+    // Lets other devices go on freeing tensors, so it may change no books but this device's.
+    Locked(Recorder& recorder, int device) : recorder_(recorder), devices_(1U << device) {
+      recorder_.mutex_.lock();
+      recorder_.device_locks_[device].lock();
+    }
     Locked(const Locked&) = delete;
     Locked& operator=(const Locked&) = delete;
     ~Locked();
@@ -25,17 +30,28 @@ class Recorder {
     journal::Writer* operator->() const { return &recorder_.writer_; }
     journal::Writer& operator*() const { return recorder_.writer_; }
 
+    // Takes the devices that it does not have yet.
+    void widen() const;
+
     // Lets go of the journal while `ask` runs, so that it may call CUDA.
     template <typename Ask>
     WHYOOM_RARE auto released_for(Ask ask) const {
+      unlock_devices();
       recorder_.mutex_.unlock();
       const auto answer = ask();
-      recorder_.mutex_.lock();
+      lock();
       return answer;
     }
 
    private:
+    void lock() const {
+      recorder_.mutex_.lock();
+      widen();
+    }
+    void unlock_devices() const;
+
     Recorder& recorder_;
+    mutable uint32_t devices_ = 0;  // whose locks it holds, a bit for each
   };
 
   // Both give null when nothing is being recorded.
@@ -48,6 +64,18 @@ class Recorder {
   static void forget_after_fork();
 
   Locked journal() { return Locked(*this); }
+  Locked journal_for(int device) { return {*this, device}; }
+
+  // Frees most tensors under their device's lock alone. False if it takes the whole journal.
+  bool free_within_device(int device, uint64_t address, journal::PoolBytes pool_bytes) {
+    const std::lock_guard lock(device_locks_[device]);
+    return writer_.remove_within_device(device, address, pool_bytes);
+  }
+  // From now on the whole journal includes this device's lock, as the two above need.
+  void guard_device(int device) {
+    const std::lock_guard lock(mutex_);
+    guarded_devices_ |= 1U << device;
+  }
 
   // Called early, so that the journal is not held while its memory comes from another core.
   void expect_search(int device, uint64_t address) { writer_.expect_search(device, address); }
@@ -96,8 +124,13 @@ class Recorder {
   static inline std::atomic<Recorder*> active_ = nullptr;
   static inline std::atomic<Recorder*> started_ = nullptr;
 
-  ShortLock mutex_;  // alone in its cache line, as the writer begins a new one
+  ShortLock mutex_;  // the writer begins a new cache line
+  uint32_t guarded_devices_ = 0;
   journal::Writer writer_;
+  // Only a holder of `mutex_` ever holds two locks, so their order does not matter.
+  struct alignas(kFarApart) DeviceLock : ShortLock {};
+  static_assert(journal::kMaxGpus <= 32);
+  std::array<DeviceLock, journal::kMaxGpus> device_locks_;
   std::array<std::atomic<bool>, journal::kMaxGpus> known_devices_{};
   std::atomic<bool> is_watched_ = false;
   std::atomic<int> watcher_ = 0;

@@ -6,7 +6,6 @@ import subprocess
 import pytest
 from harness import (
     BUILD,
-    CACHE,
     JAXES,
     PROGRAM,
     TENSORFLOWS,
@@ -70,6 +69,14 @@ def test_pytorch_in_four_threads(tmp_path, sanitizer):
     assert job.oom["ledger"]["tensors"] == job.facts["allocated"]
 
 
+@pytest.mark.parametrize("sanitizer", RUNTIMES)
+def test_pytorch_in_threads_on_two_devices(tmp_path, sanitizer):
+    command = [python_of(TORCHES[0]), TESTS / "jobs/scenarios.py", "threads_on_two_devices"]
+    job = sanitized(tmp_path, sanitizer, command, "4GiB", WHYOOM_SIM_DEVICES="2")
+    assert job.oom["ledger"]["tensors"] == job.facts["allocated"]
+    assert [peak["ledger"]["tensors"] for peak in job.process["peaks"]] == job.facts["peak_of_each"]
+
+
 def test_a_crashed_kernel_heard_by_four_threads(tmp_path):
     sanitized(tmp_path, "thread", [HARDSHIPS, "every-kind-at-once"], WHYOOM_SIM_FAULT_AT="20")
 
@@ -79,10 +86,13 @@ def test_a_crashed_kernel_heard_by_four_threads(tmp_path):
 def test_other_frameworks_in_four_threads(tmp_path, framework):
     scenarios = TESTS / f"jobs/{framework.split('-')[0]}_scenarios.py"
     command = [python_of(framework), scenarios, "in_threads"]
-    # The sanitizer stands in front of dlopen, which then ignores its caller's search path.
-    nvidia = (CACHE / framework).glob("lib/*/site-packages/nvidia/*/lib")
-    folders = [simulator_alone("4GiB")["LD_LIBRARY_PATH"], *map(str, nvidia)]
-    sanitized(tmp_path, "thread", command, "4GiB", LD_LIBRARY_PATH=":".join(folders))
+    # The sanitizer stands in front of dlopen, so the simulator cannot tell who opens a library.
+    simulator, links = BUILD / "lib/whyoom-sim", tmp_path / "links"
+    links.mkdir()
+    for name in ("blas", "blasLt", "dnn", "fft", "rand", "solver", "sparse"):
+        for major in range(9, 14):
+            (links / f"libcu{name}.so.{major}").symlink_to(simulator / "libwhyoom-sim-opened-9.so")
+    sanitized(tmp_path / "job", "thread", command, "4GiB", LD_LIBRARY_PATH=f"{simulator}:{links}")
 
 
 def test_the_unit_tests():

@@ -109,6 +109,7 @@ std::optional<uint8_t> Adapter::pool_on(int device) {
 
 WHYOOM_RARE std::optional<uint8_t> Adapter::add_pool_on(int device) {
   if (!recorder_.use_device(device)) return std::nullopt;
+  recorder_.guard_device(device);
   const Recorder::Locked journal = recorder_.journal();
   if (pools_[device] == 0) {
     const auto added = journal->add_pool(device, journal::Framework::kPyTorch, "");
@@ -130,7 +131,11 @@ WHYOOM_HOT_APART void Adapter::tensor_allocated(uint64_t address, const PoolEven
   thread.activity.last_tensor = address;
 
   {
-    const Recorder::Locked journal = recorder_.journal();
+    const Recorder::Locked journal = recorder_.journal_for(event.device);
+    if (thread.activity.retry.oom_clock != 0 || thread.activity.undecided_block != 0 ||
+        !journal->has_vacancy(event.device)) {
+      rarely([&] { journal.widen(); });
+    }
     journal::Device& device = journal->header().devices[event.device];
     // A pool can grow by calls that no hook sees.
     if (device.pool_bytes[*pool].reserved != event.reserved) {
@@ -184,15 +189,18 @@ void Adapter::storage_wrapped(const TensorImpl* tensor, std::span<const int64_t>
 }
 
 WHYOOM_HOT_APART void Adapter::tensor_freed(uint64_t address, const PoolEvent& event) {
-  if (event.device < 0 || event.device >= journal::kMaxGpus) return;
+  if (event.device < 0 || event.device >= journal::kMaxGpus || pools_[event.device] == 0) return;
   recorder_.expect_search(event.device, address);
-  const Recorder::Locked journal = recorder_.journal();
-  // One that we never saw was made before a fork.
-  if (journal::Slot* slot = journal->find_tensor(event.device, address)) [[likely]] {
-    journal->header().devices[event.device].pool_bytes[slot->pool] = {event.reserved,
-                                                                      event.allocated};
-    journal->remove(*slot);
-  }
+  const journal::PoolBytes pool_bytes{event.reserved, event.allocated};
+  if (recorder_.free_within_device(event.device, address, pool_bytes)) return;
+  rarely([&] {
+    const Recorder::Locked journal = recorder_.journal();
+    // One that we never saw was made before a fork.
+    if (journal::Slot* slot = journal->find_tensor(event.device, address)) {
+      journal->header().devices[event.device].pool_bytes[slot->pool] = pool_bytes;
+      journal->remove(*slot);
+    }
+  });
 }
 
 void Adapter::out_of_memory(const PoolEvent& event) {

@@ -363,6 +363,26 @@ def failing_in_threads():
     in_threads(fails=True)
 
 
+def threads_on_two_devices():
+    """One GPU's tensors are freed while the other's are made, reach new peaks, and fail."""
+
+    def work(device):
+        torch.cuda.set_device(device)
+        for rows in range(50, 250, 10):
+            made = [torch.empty(rows, 8 * rows, device=device) for _ in range(rows)]
+            held.append(made[0])
+            with contextlib.suppress(RuntimeError):
+                torch.empty(1 << 40, device=device)
+
+    workers = [threading.Thread(target=work, args=[device]) for device in (0, 1, 0, 1)]
+    for worker in workers:
+        worker.start()
+    for worker in workers:
+        worker.join()
+    facts["peak_of_each"] = [torch.cuda.max_memory_allocated(device) for device in (0, 1)]
+    torch.empty(1 << 40, device="cuda:1")
+
+
 def killed():
     model = Net().cuda()
     held.append(trained(model, 3))
