@@ -59,11 +59,25 @@ class FlatMap {
     return true;
   }
 
-  // Later cells move up, so that churn leaves no tombstones behind.
+  // The same, but it also fails if the key is there already.
+  bool put_new(uint64_t key, const Value& value) {
+    if (key == 0 || (is_crowded() && !grow())) [[unlikely]]
+      return false;
+    Cell& cell = cell_for(key);
+    if (cell.key != 0) [[unlikely]]
+      return false;
+    ++size_;
+    cell = {key, value};
+    return true;
+  }
+
   void erase(uint64_t key) {
-    if (size_ == 0) return;
-    size_t hole = &cell_for(key) - cells_;
-    if (cells_[hole].key == 0) return;
+    if (Value* value = find(key)) erase_found(value);
+  }
+
+  // Takes what `find` gave. Later cells move up, so that churn leaves no tombstones behind.
+  void erase_found(Value* value) {
+    size_t hole = (reinterpret_cast<char*>(value) - reinterpret_cast<char*>(cells_)) / sizeof(Cell);
     const size_t mask = capacity_ - 1;
     for (size_t at = (hole + 1) & mask; cells_[at].key != 0; at = (at + 1) & mask) [[unlikely]] {
         if (((at - home(cells_[at].key)) & mask) >= ((at - hole) & mask)) {

@@ -129,6 +129,8 @@ struct Tag {
 static_assert(sizeof(Tag) == 40);
 
 // One allocation. It was live at every clock value from `born` up to, but not including, `died`.
+// Clock values order what happened on one device, and that against failures and pinned memory. They
+// do not order the tensors of two devices.
 struct Slot {
   uint64_t born;  // zero: the slot is empty
   uint64_t died;  // zero: still live
@@ -206,23 +208,25 @@ struct Course {
   Tag largest_input;
 };
 
-struct Device {
+// What every tensor changes comes first, in one cache line.
+struct alignas(64) Device {
   uint32_t used;
-  uint32_t current_peak;   // the other is being written
-  uint32_t lacks_context;  // one was refused, and nothing has been allocated
-  uint32_t unused;
-  uint64_t held;     // live tensors, and blocks outside the pools
+  uint32_t current_peak;  // the other is being written
+  uint64_t allocations;   // ever made; pinned ones count here though the device is not `used`
+  uint64_t held;          // live tensors, and blocks outside the pools
+  std::array<PoolBytes, kMaxPools> pool_bytes;
   uint64_t managed;  // which may or may not be on the card
   uint64_t capacity;
   uint64_t free;
-  std::array<PoolBytes, kMaxPools> pool_bytes;
+  uint32_t lacks_context;  // one was refused, and nothing has been allocated
+  uint32_t unused;
   History history;
   Pool pools[kMaxPools];
   Moment peaks[2];
   uint8_t uuid[16];
   char name[96];
 };
-static_assert(sizeof(Device) == 784);
+static_assert(sizeof(Device) == 832);
 
 // What was asked for and refused.
 struct Request {
@@ -341,7 +345,6 @@ struct Header {
   uint32_t version;
   uint32_t step;
   uint64_t file_bytes;
-  uint64_t allocations;     // ever made
   uint64_t oom_count;       // including those no longer kept
   uint64_t progress_clock;  // a step has completed since every failure before this
   uint64_t gaps;
@@ -373,6 +376,12 @@ struct Header {
   Device devices[kMaxDevices];
   Surroundings surroundings;
 
+  uint64_t allocations() const {
+    uint64_t total = 0;
+    for (const Device& device : devices) total += device.allocations;
+    return total;
+  }
+
   bool exited_cleanly() const { return end == End::kExited && end_code == 0; }
   bool recovered(const Oom& oom) const { return exited_cleanly() || oom.clock < progress_clock; }
   bool succeeded() const {
@@ -394,11 +403,12 @@ struct Header {
     return last;
   }
 };
-static_assert(sizeof(Header) == 60296 && sizeof(Header) <= kSymbolsOffset);
+static_assert(sizeof(Header) == 61952 && sizeof(Header) <= kSymbolsOffset);
 
 // What a device held at one point of the run.
 struct Sample {
-  uint64_t allocations;  // that the process had made; zero: the sample is empty
+  // That the process had made, but for some in the last 0.1 ms on other devices. Zero: it is empty.
+  uint64_t allocations;
   uint64_t unix_nanoseconds;
   std::array<uint64_t, kRoles> tensors;  // by the role that each was known to have then
   uint64_t outside_pool;

@@ -45,8 +45,8 @@ std::string read_recording(int descriptor) {
   }
   // No more than the header claims. A running job may add a chunk before the header is read again.
   uint64_t claimed = 0;
-  const std::string start = read_start(descriptor, offsetof(Header, allocations));
-  if (start.size() == offsetof(Header, allocations))
+  const std::string start = read_start(descriptor, offsetof(Header, oom_count));
+  if (start.size() == offsetof(Header, oom_count))
     std::memcpy(&claimed, &start[offsetof(Header, file_bytes)], sizeof claimed);
   const size_t bytes = std::min<uint64_t>(status.st_size, claimed);
   try {
@@ -137,7 +137,9 @@ void Reader::read_header() {
   }
   for (Device& device : header_.devices) {
     if (!is_whole(device) || device.used == 0) {
+      const uint64_t allocations = is_whole(device) ? device.allocations : 0;
       device = {};
+      device.allocations = allocations;
       device.capacity = kUnknown;
     }
     device.current_peak &= 1;

@@ -28,6 +28,11 @@ void follow(Trend& trend, uint64_t bytes, uint32_t step) {
 
 bool counts_as_live_bytes(Kind kind) { return kind == Kind::kTensor || kind == Kind::kBlock; }
 
+template <typename Visit>
+void for_each_bit(uint64_t bits, Visit visit) {
+  for (; bits != 0; bits &= bits - 1) visit(std::countr_zero(bits));
+}
+
 }  // namespace
 
 bool Writer::create(const std::string& path) {
@@ -105,16 +110,20 @@ std::string_view Writer::text_of(Id id) const {
 }
 
 void Writer::set_shape(Tag& tag, std::span<const int64_t> shape) {
-  const size_t bytes = pack_shape(shape, tag.shape);
-  if (bytes <= sizeof tag.shape) {
-    tag.shape_bytes = static_cast<uint8_t>(bytes);
-    tag.shape_form = ShapeForm::kPacked;
-    return;
-  }
-  set_long_shape(tag, shape, bytes);
+  if (!set_short_shape(tag, shape)) set_long_shape(tag, shape);
 }
 
-WHYOOM_RARE void Writer::set_long_shape(Tag& tag, std::span<const int64_t> shape, size_t bytes) {
+bool Writer::set_short_shape(Tag& tag, std::span<const int64_t> shape) {
+  const size_t bytes = pack_shape(shape, tag.shape);
+  if (bytes > sizeof tag.shape) [[unlikely]]
+    return false;
+  tag.shape_bytes = static_cast<uint8_t>(bytes);
+  tag.shape_form = ShapeForm::kPacked;
+  return true;
+}
+
+WHYOOM_RARE void Writer::set_long_shape(Tag& tag, std::span<const int64_t> shape) {
+  const size_t bytes = pack_shape(shape, {});
   std::vector<uint8_t> packed(bytes);
   pack_shape(shape, packed);
   const Id id = bytes <= kMaxEntryBytes ? text({reinterpret_cast<char*>(packed.data()), bytes}) : 0;
@@ -159,10 +168,10 @@ Slot* Writer::find(FlatMap<Slot*>& index, uint64_t address) {
 
 Slot* Writer::find_tensor(uint64_t address) {
   Slot* newest = nullptr;
-  for (uint64_t rest = devices_with_slots_; rest != 0; rest &= rest - 1) {
-    Slot* slot = find_tensor(std::countr_zero(rest), address);
+  for_each_bit(devices_with_slots_, [&](int device) {
+    Slot* slot = find_tensor(device, address);
     if (slot != nullptr && (newest == nullptr || slot->born > newest->born)) newest = slot;
-  }
+  });
   return newest;
 }
 
@@ -225,10 +234,20 @@ WHYOOM_RARE bool Writer::find_vacancies(int device) {
   return true;
 }
 
-WHYOOM_RARE Moment Writer::keep_moment(int device) {
-  books_[device].newest_kept_clock = newest_kept_clock_ = clock_;
+uint64_t Writer::tick() {
+  for_each_bit(devices_with_slots_, [&](int at) { clock_ = std::max(clock_, books_[at].clock); });
+  ++clock_;
+  for_each_bit(devices_with_slots_, [&](int at) {
+    books_[at].clock = clock_;
+    books_[at].counted_elsewhere_at = 0;  // so that no later sample seems to come before this
+  });
+  return clock_;
+}
+
+WHYOOM_RARE Moment Writer::keep_moment(int device, uint64_t clock) {
+  books_[device].newest_kept_clock = clock;
   const Device& now = this->device(device);
-  return {clock_, now.free, now.pool_bytes, header_->step, static_cast<uint32_t>(device)};
+  return {clock, now.free, now.pool_bytes, header_->step, static_cast<uint32_t>(device)};
 }
 
 bool Writer::would_peak(int device, uint64_t bytes) const {
@@ -247,14 +266,28 @@ uint64_t& Writer::share_of(const Slot& slot) {
                                     : now.outside_pool;
 }
 
-Sample Writer::take_sample(int device) const {
-  Sample sample = books_[device].now;
-  sample.allocations = observe(header_->allocations);
+[[gnu::noinline]] void Writer::count_allocations_elsewhere(int device) {
+  uint64_t total = 0;
+  for_each_bit(devices_with_slots_ & ~(uint64_t{1} << device),
+               [&](int other) { total += observe(header_->devices[other].allocations); });
+  books_[device].allocations_elsewhere = total;
+}
+
+Sample Writer::take_sample(int device) {
+  // Reading another device's count takes its cache line from the thread that is using it.
+  constexpr uint64_t kNanosecondsBetweenCounts = 100'000;
+  Books& books = books_[device];
+  Sample sample = books.now;
   sample.unix_nanoseconds = unix_nanoseconds();
+  if (sample.unix_nanoseconds - books.counted_elsewhere_at > kNanosecondsBetweenCounts) {
+    books.counted_elsewhere_at = sample.unix_nanoseconds;
+    count_allocations_elsewhere(device);
+  }
+  sample.allocations = header_->devices[device].allocations + books.allocations_elsewhere;
   sample.step = header_->step;
   sample.device = device;
   const std::span pools(header_->devices[device].pool_bytes);
-  for (const auto& [reserved, used] : pools.first(books_[device].pools)) {
+  for (const auto& [reserved, used] : pools.first(books.pools)) {
     if (reserved != kUnknown && used < reserved) sample.pool_unused += reserved - used;
   }
   return sample;
@@ -276,8 +309,30 @@ void Writer::count(const Slot& slot) {
   books.peak = books.live;
   Device& device = header_->devices[slot.device];
   const uint32_t spare = 1 - device.current_peak;
-  device.peaks[spare] = keep_moment(slot.device);
+  device.peaks[spare] = keep_moment(slot.device, books.clock);
   publish(device.current_peak, spare);
+}
+
+Slot Writer::unborn(Kind kind, int device, uint64_t address, uint64_t bytes, const Tag& tag,
+                    uint8_t pool, Memory memory) const {
+  return {.born = 0,
+          .died = 0,
+          .address = address,
+          .bytes = bytes,
+          .step = header_->step,
+          .kind = kind,
+          .device = static_cast<uint8_t>(device),
+          .pool = pool,
+          .memory = memory,
+          .pass = header_->course.pass,
+          .is_recorded = 0,
+          .tag = tag};
+}
+
+void Writer::begin(Slot& slot, uint64_t clock) {
+  publish(slot.born, clock);
+  if (uint64_t* total = running_total(slot)) *total += slot.bytes;
+  count(slot);
 }
 
 Slot* Writer::add(Kind kind, int device, uint64_t address, uint64_t bytes, const Tag& tag,
@@ -285,7 +340,8 @@ Slot* Writer::add(Kind kind, int device, uint64_t address, uint64_t bytes, const
   FlatMap<Slot*>& index = index_of(kind, device);
   if (Slot* stale = find(index, address)) rarely([&] { remove(*stale); });
   if (memory != Memory::kPinned) this->device(device);
-  publish(header_->allocations, header_->allocations + 1);
+  uint64_t& allocations = header_->devices[device].allocations;
+  publish(allocations, allocations + 1);
   Slot* slot = take_slot(device);
   if (slot == nullptr) return nullptr;
   if (!index.put(address, slot)) {
@@ -293,21 +349,23 @@ Slot* Writer::add(Kind kind, int device, uint64_t address, uint64_t bytes, const
     recycle(*slot, device);
     return nullptr;
   }
-  *slot = {0,
-           0,
-           address,
-           bytes,
-           header_->step,
-           kind,
-           static_cast<uint8_t>(device),
-           pool,
-           memory,
-           header_->course.pass,
-           0,
-           tag};
-  publish(slot->born, tick());
-  if (uint64_t* total = running_total(*slot)) *total += bytes;
-  count(*slot);
+  *slot = unborn(kind, device, address, bytes, tag, pool, memory);
+  begin(*slot, tick());
+  return slot;
+}
+
+Slot* Writer::add_within_device(int device, uint64_t address, uint64_t bytes, const Tag& tag,
+                                uint8_t pool, PoolBytes pool_bytes) {
+  Books& books = books_[device];
+  Device& row = header_->devices[device];
+  if (books.vacant == nullptr || row.pool_bytes[pool].reserved != pool_bytes.reserved ||
+      !books.timeline.has_space() || !books.tensors.put_new(address, books.vacant)) [[unlikely]]
+    return nullptr;
+  row.pool_bytes[pool] = pool_bytes;
+  publish(row.allocations, row.allocations + 1);
+  Slot* slot = take_slot(device);
+  *slot = unborn(Kind::kTensor, device, address, bytes, tag, pool, Memory::kPlain);
+  begin(*slot, ++books.clock);
   return slot;
 }
 
@@ -323,8 +381,7 @@ void Writer::set_role(Slot& slot, Role role) {
   share_of(slot) += slot.bytes;
 }
 
-void Writer::unlist(const Slot& slot) {
-  index_of(slot.kind, slot.device).erase(slot.address);
+void Writer::uncount(const Slot& slot) {
   Books& books = books_[slot.device];
   if (uint64_t* total = running_total(slot)) *total -= slot.bytes;
   if (counts_as_live_bytes(slot.kind)) {
@@ -335,23 +392,29 @@ void Writer::unlist(const Slot& slot) {
 }
 
 bool Writer::may_be_kept(const Slot& slot) const {
-  if (slot.memory == Memory::kPinned) [[unlikely]]
-    return slot.born <= newest_kept_clock_;
-  return slot.born <= books_[slot.device].newest_kept_clock;
+  const auto has_kept_since = [&](const Books& books) {
+    return slot.born <= books.newest_kept_clock;
+  };
+  return slot.memory == Memory::kPinned ? std::ranges::any_of(books_, has_kept_since)
+                                        : has_kept_since(books_[slot.device]);
 }
 
 bool Writer::remove_within_device(int device, uint64_t address, PoolBytes pool_bytes) {
-  Slot* slot = find_tensor(device, address);
-  if (slot == nullptr || slot->memory == Memory::kPinned || may_be_kept(*slot)) [[unlikely]]
+  Slot** listed = books_[device].tensors.find(address);
+  if (listed == nullptr || (*listed)->memory == Memory::kPinned || may_be_kept(**listed))
+      [[unlikely]]
     return false;
-  header_->devices[device].pool_bytes[slot->pool] = pool_bytes;
-  unlist(*slot);
-  recycle(*slot, device);
+  Slot& slot = **listed;
+  books_[device].tensors.erase_found(listed);
+  header_->devices[device].pool_bytes[slot.pool] = pool_bytes;
+  uncount(slot);
+  recycle(slot, device);
   return true;
 }
 
 void Writer::remove(Slot& slot) {
-  unlist(slot);
+  index_of(slot.kind, slot.device).erase(slot.address);
+  uncount(slot);
   if (!may_be_kept(slot)) return recycle(slot, slot.device);
   publish(slot.died, tick());
   ++retired_since_sweep_;
@@ -422,12 +485,11 @@ WHYOOM_RARE uint64_t Writer::add_oom(int device, const Request& request, bool re
   Oom& oom = vacant_oom();
   publish(oom.clock, uint64_t{0});
   std::atomic_signal_fence(std::memory_order_seq_cst);
-  tick();
   oom = {0,
-         keep_moment(device),
+         keep_moment(device, tick()),
          request,
          unix_nanoseconds(),
-         header_->allocations,
+         header_->allocations(),
          0,
          static_cast<uint8_t>(reached_user),
          {},
@@ -442,8 +504,7 @@ WHYOOM_RARE uint64_t Writer::add_oom(int device, const Request& request, bool re
 void Writer::add_fault(int device, int code, std::string_view call, Id stack) {
   Fault& fault = header_->fault;
   if (fault.clock != 0) return;
-  tick();
-  fault = {0, keep_moment(device), unix_nanoseconds(), code, text(call), stack, 0};
+  fault = {0, keep_moment(device, tick()), unix_nanoseconds(), code, text(call), stack, 0};
   publish(fault.clock, new_failure_ = clock_);
 }
 

@@ -1,5 +1,6 @@
 // Writes a recording. Its size follows the live set: the slot of a freed allocation is reused,
-// unless the allocation was live at a peak or at a kept failure. Not thread-safe.
+// unless the allocation was live at a peak or at a kept failure. Only the two calls that stay within
+// a device may run at once, each on a device of its own.
 #pragma once
 
 #include <array>
@@ -44,6 +45,7 @@ class Writer {
   }
 
   void set_shape(Tag& tag, std::span<const int64_t> shape);
+  static bool set_short_shape(Tag& tag, std::span<const int64_t> shape);  // if it fits in the tag
   static void set_program(Tag& tag, Id program);
 
   // Marks the device as used, with every figure unknown, the first time.
@@ -61,10 +63,11 @@ class Writer {
   void decide(Slot& undecided, Kind kind);
   void set_role(Slot& slot, Role role);
   void remove(Slot& slot);
-  // Records a tensor's end and its pool's new figures, if that changes nothing but the device's own
-  // books. It is safe beside the same on other devices, and beside `add` on one with a vacancy.
+  // These record a tensor's start or end and its pool's new figures, if that changes nothing but the
+  // device's own books. Otherwise they do nothing. A pool that has grown or shrunk takes more.
+  Slot* add_within_device(int device, uint64_t address, uint64_t bytes, const Tag& tag, uint8_t pool,
+                          PoolBytes pool_bytes);
   bool remove_within_device(int device, uint64_t address, PoolBytes pool_bytes);
-  bool has_vacancy(int device) const { return books_[device].vacant != nullptr; }
   // After a reset: those of each pool whose last block has gone.
   void remove_tensors_without_blocks(int device);
   // Whether adding this much would pass the device's peak.
@@ -73,9 +76,7 @@ class Writer {
   // These start to fetch what the call will need, and need no lock.
   void expect_search(int device, uint64_t address) { books_[device].tensors.prefetch(address); }
   void expect_addition(int device) {
-    prefetch_to_write(&header_->devices[device].pool_bytes);
-    prefetch_to_write(&clock_);
-    prefetch_to_write(&header_->allocations);
+    prefetch_to_write(&header_->devices[device]);
   }
 
   // Keeps the device's present state with the failure. Returns the failure's clock.
@@ -94,7 +95,8 @@ class Writer {
   void next_pass(bool is_in_eval_mode);
   void note_input(const Slot& slot);
 
-  uint64_t tick() { return ++clock_; }
+  // Later than all that has happened on any device, and earlier than all that will.
+  uint64_t tick();
 
  private:
   struct Interned {
@@ -105,10 +107,13 @@ class Writer {
   struct alignas(kFarApart) Books {
     FlatMap<Slot*> tensors;
     Slot* vacant = nullptr;  // a list, linked through `address`
+    uint64_t clock = 0;      // runs on from the latest tick
     uint64_t live = 0;
     uint64_t peak = 0;
     uint64_t newest_kept_clock = 0;
     size_t pools = 0;
+    uint64_t allocations_elsewhere = 0;
+    uint64_t counted_elsewhere_at = 0;  // nanoseconds since 1970
     Sample now{};  // its tensors and blocks
     Timeline timeline;
   };
@@ -127,24 +132,27 @@ class Writer {
   Id intern(EntryKind kind, std::string_view payload);
   std::span<char> add_chunk(ChunkKind kind, size_t bytes);
   bool grow(ChunkKind kind, Space& space);
-  void set_long_shape(Tag& tag, std::span<const int64_t> shape, size_t bytes);
+  void set_long_shape(Tag& tag, std::span<const int64_t> shape);
   Slot* take_slot(int device);
   bool find_vacancies(int device);
   void recycle(Slot& slot, int device);
   void sweep();
   bool is_kept(const Slot& slot) const;
   bool may_be_kept(const Slot& slot) const;
+  Slot unborn(Kind kind, int device, uint64_t address, uint64_t bytes, const Tag& tag, uint8_t pool,
+              Memory memory) const;
+  void begin(Slot& slot, uint64_t clock);
   void count(const Slot& slot);
-  void unlist(const Slot& slot);
+  void uncount(const Slot& slot);
   uint64_t* running_total(const Slot& slot);
   uint64_t& share_of(const Slot& slot);
-  Sample take_sample(int device) const;
-  Moment keep_moment(int device);
+  void count_allocations_elsewhere(int device);
+  Sample take_sample(int device);
+  Moment keep_moment(int device, uint64_t clock);
   Oom& vacant_oom();
 
   MappedFile file_;
   Header* header_ = nullptr;
-  uint64_t newest_kept_clock_ = 0;  // on any device
   uint64_t new_failure_ = 0;
   int growth_error_ = 0;
   int refusals_before_retry_ = 0;
@@ -158,7 +166,7 @@ class Writer {
   uint64_t devices_with_slots_ = 0;  // a bit for each
   size_t retired_since_sweep_ = 0;
   FlatMap<Slot*> blocks_;
-  alignas(kCacheLine) uint64_t clock_ = 0;
+  uint64_t clock_ = 0;  // the latest tick
   std::array<Books, kMaxDevices> books_;
 };
 

@@ -27,15 +27,15 @@ std::atomic<bool> gave_up = false;
 
 }  // namespace
 
-void Recorder::Locked::widen() const {
-  for (uint32_t rest = recorder_.guarded_devices_ & ~devices_; rest != 0; rest &= rest - 1)
+void Recorder::Locked::lock() const {
+  recorder_.mutex_.lock();
+  for (uint32_t rest = recorder_.guarded_devices_; rest != 0; rest &= rest - 1)
     recorder_.device_locks_[std::countr_zero(rest)].lock();
-  devices_ |= recorder_.guarded_devices_;
 }
 
 void Recorder::Locked::unlock_devices() const {
-  for (; devices_ != 0; devices_ &= devices_ - 1)
-    recorder_.device_locks_[std::countr_zero(devices_)].unlock();
+  for (uint32_t rest = recorder_.guarded_devices_; rest != 0; rest &= rest - 1)
+    recorder_.device_locks_[std::countr_zero(rest)].unlock();
 }
 
 Recorder::Locked::~Locked() {

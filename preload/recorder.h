@@ -18,20 +18,12 @@ class Recorder {
   class Locked {
    public:
     explicit Locked(Recorder& recorder) : recorder_(recorder) { lock(); }
-    // Lets other devices go on freeing tensors, so it may change no books but this device's.
-    Locked(Recorder& recorder, int device) : recorder_(recorder), devices_(1U << device) {
-      recorder_.mutex_.lock();
-      recorder_.device_locks_[device].lock();
-    }
     Locked(const Locked&) = delete;
     Locked& operator=(const Locked&) = delete;
     ~Locked();
 
     journal::Writer* operator->() const { return &recorder_.writer_; }
     journal::Writer& operator*() const { return recorder_.writer_; }
-
-    // Takes the devices that it does not have yet.
-    void widen() const;
 
     // Lets go of the journal while `ask` runs, so that it may call CUDA.
     template <typename Ask>
@@ -44,14 +36,10 @@ class Recorder {
     }
 
    private:
-    void lock() const {
-      recorder_.mutex_.lock();
-      widen();
-    }
+    void lock() const;
     void unlock_devices() const;
 
     Recorder& recorder_;
-    mutable uint32_t devices_ = 0;  // whose locks it holds, a bit for each
   };
 
   // Both give null when nothing is being recorded.
@@ -64,23 +52,24 @@ class Recorder {
   static void forget_after_fork();
 
   Locked journal() { return Locked(*this); }
-  Locked journal_for(int device) { return {*this, device}; }
 
-  // Frees most tensors under their device's lock alone. False if it takes the whole journal.
-  bool free_within_device(int device, uint64_t address, journal::PoolBytes pool_bytes) {
+  // Most tensors need their device's lock alone. `change` may use the writer's two calls that stay
+  // within a device, and the slot that it gets.
+  template <typename Change>
+  bool within_device(int device, Change change) {
     const std::lock_guard lock(device_locks_[device]);
-    return writer_.remove_within_device(device, address, pool_bytes);
+    return change(writer_);
   }
-  // From now on the whole journal includes this device's lock, as the two above need.
+  // From now on the whole journal includes this device's lock, as the above needs.
   void guard_device(int device) {
     const std::lock_guard lock(mutex_);
     guarded_devices_ |= 1U << device;
   }
 
-  // Called early, so that the journal is not held while its memory comes from another core.
+  // Called early, so that other work goes on while the memory is fetched.
   void expect_search(int device, uint64_t address) { writer_.expect_search(device, address); }
   void expect_addition(int device) {
-    prefetch_to_write(&mutex_);
+    prefetch_to_write(&device_locks_[device]);
     writer_.expect_addition(device);
   }
 

@@ -275,6 +275,15 @@ std::map<std::string, std::string> settings_of(const journal::Header& header) {
   return settings;
 }
 
+// A truncated recording may have its failures and lack its devices' counts.
+uint64_t allocation_count(const journal::Header& header) {
+  uint64_t count = header.allocations();
+  for (const journal::Oom& oom : header.ooms) {
+    if (oom.clock != 0) count = std::max(count, oom.allocations_before);
+  }
+  return count;
+}
+
 std::vector<Oom> failures(const journal::Reader& reader, Replay& replay, bool is_running) {
   const journal::Header& header = reader.header();
   std::map<uint64_t, const journal::Oom*> in_order;
@@ -288,7 +297,7 @@ std::vector<Oom> failures(const journal::Reader& reader, Replay& replay, bool is
         {replay.moment(oom->moment, &header.surroundings.at_ooms[oom - header.ooms], true),
          header.recovered(*oom) ? Outcome::kRecovered : open, replay.request(oom->request),
          replay.other_requests(*oom), oom->unix_nanoseconds,
-         header.allocations - oom->allocations_before, largest_hole(reader, *oom), oom->history,
+         allocation_count(header) - oom->allocations_before, largest_hole(reader, *oom), oom->history,
          oom->course, Text(reader.text(oom->course.optimizer)), reader.shape(oom->course.input),
          reader.shape(oom->course.largest_input)});
   }
@@ -314,7 +323,7 @@ Process replay(const journal::Reader& reader, std::string path, Symbolizer& symb
   process.host = journal::field_text(header.host);
   process.command = command_of(header);
   process.oom_count = header.oom_count;
-  process.allocation_count = header.allocations;
+  process.allocation_count = allocation_count(header);
   process.samples = process.is_outline ? thinned(reader.samples()) : reader.samples();
   describe_end(header, process);
 

@@ -94,12 +94,22 @@ Adapter::Description Adapter::describe(ThreadState& thread) {
 void Adapter::set_form(journal::Writer& journal, journal::Tag& tag, const Form& form) {
   journal.set_shape(tag, form.shape);
   if (form.scalar_type < 0 || form.scalar_type >= kDtypeCount) return;
-  journal::Id& id = dtype_ids_[form.scalar_type];
+  std::atomic<journal::Id>& id = dtype_ids_[form.scalar_type];
   if (id == 0) [[unlikely]] {
     const std::string_view dtype = dtype_of(form.scalar_type).name;
     if (!dtype.empty()) id = journal.text(dtype);
   }
   tag.dtype = id;
+}
+
+// The same, if that needs nothing new in the journal.
+bool Adapter::set_usual_form(journal::Tag& tag, const Form& form) const {
+  if (form.scalar_type >= 0 && form.scalar_type < kDtypeCount) {
+    tag.dtype = dtype_ids_[form.scalar_type].load(std::memory_order_acquire);
+    if (tag.dtype == 0) [[unlikely]]
+      return false;
+  }
+  return journal::Writer::set_short_shape(tag, form.shape);
 }
 
 std::optional<uint8_t> Adapter::pool_on(int device) {
@@ -130,37 +140,48 @@ WHYOOM_HOT_APART void Adapter::tensor_allocated(uint64_t address, const PoolEven
   if (made.shape != nullptr) made.shape->address = address;
   thread.activity.last_tensor = address;
 
-  {
-    const Recorder::Locked journal = recorder_.journal_for(event.device);
-    if (thread.activity.retry.oom_clock != 0 || thread.activity.undecided_block != 0 ||
-        !journal->has_vacancy(event.device)) {
-      rarely([&] { journal.widen(); });
-    }
-    journal::Device& device = journal->header().devices[event.device];
-    // A pool can grow by calls that no hook sees.
-    if (device.pool_bytes[*pool].reserved != event.reserved) {
-      device.free = journal.released_for([&] { return driver::free_bytes(event.device); });
-      journal->close(journal::Gap::kPoolUnseen);
-    }
-    if (event.is_asynchronous()) [[unlikely]] {
-      uint64_t& used = device.pool_bytes[*pool].used;
-      used = (used != journal::kUnknown ? used : 0) + event.bytes;
-      if (!is_asynchronous_.exchange(true)) journal->close(journal::Gap::kPoolUnseen);
-    } else {
-      device.pool_bytes[*pool] = {event.reserved, event.allocated};
-    }
-    settle_retry(*journal, thread.activity.retry, event.bytes);
-    decide_block(*journal, thread.activity, address, *pool);
-    if (made.shape != nullptr) set_form(*journal, made.tag, made.shape->form);
-    journal::Slot* slot = journal->add(
-        journal::Kind::kTensor, event.device, address, event.bytes, made.tag, *pool,
-        event.is_asynchronous() ? journal::Memory::kStreamOrdered : journal::Memory::kPlain);
-    if (slot != nullptr) {
-      slot->is_recorded = made.context.is_recorded ? 1 : 0;
-      if (made.context.lacks_name()) name_later(made.context, slot->tag, slot->born);
-    }
-  }
+  const bool is_routine = thread.activity.retry.oom_clock == 0 &&
+                          thread.activity.undecided_block == 0 && !event.is_asynchronous() &&
+                          !made.context.lacks_name() &&
+                          (made.shape == nullptr || set_usual_form(made.tag, made.shape->form));
+  const auto add = [&](journal::Writer& writer) {
+    journal::Slot* slot = writer.add_within_device(event.device, address, event.bytes, made.tag,
+                                                   *pool, {event.reserved, event.allocated});
+    if (slot != nullptr) slot->is_recorded = made.context.is_recorded ? 1 : 0;
+    return slot != nullptr;
+  };
+  if (is_routine && recorder_.within_device(event.device, add)) [[likely]]
+    return;
+  add_with_whole_journal(address, event, *pool, made, thread.activity);
   if (made.context.lacks_name()) request_names(made.context);
+}
+
+[[gnu::noinline]] void Adapter::add_with_whole_journal(uint64_t address, const PoolEvent& event,
+                                                       uint8_t pool, Description& made,
+                                                       Activity& activity) {
+  const Recorder::Locked journal = recorder_.journal();
+  journal::Device& device = journal->header().devices[event.device];
+  // A pool can grow by calls that no hook sees.
+  if (device.pool_bytes[pool].reserved != event.reserved) {
+    device.free = journal.released_for([&] { return driver::free_bytes(event.device); });
+    journal->close(journal::Gap::kPoolUnseen);
+  }
+  if (event.is_asynchronous()) {
+    uint64_t& used = device.pool_bytes[pool].used;
+    used = (used != journal::kUnknown ? used : 0) + event.bytes;
+    if (!is_asynchronous_.exchange(true)) journal->close(journal::Gap::kPoolUnseen);
+  } else {
+    device.pool_bytes[pool] = {event.reserved, event.allocated};
+  }
+  settle_retry(*journal, activity.retry, event.bytes);
+  decide_block(*journal, activity, address, pool);
+  if (made.shape != nullptr) set_form(*journal, made.tag, made.shape->form);
+  journal::Slot* slot = journal->add(
+      journal::Kind::kTensor, event.device, address, event.bytes, made.tag, pool,
+      event.is_asynchronous() ? journal::Memory::kStreamOrdered : journal::Memory::kPlain);
+  if (slot == nullptr) return;
+  slot->is_recorded = made.context.is_recorded ? 1 : 0;
+  if (made.context.lacks_name()) name_later(made.context, slot->tag, slot->born);
 }
 
 WHYOOM_RARE void Adapter::learn_tensor_layout(const TensorImpl* tensor, const Form& form,
@@ -192,7 +213,10 @@ WHYOOM_HOT_APART void Adapter::tensor_freed(uint64_t address, const PoolEvent& e
   if (event.device < 0 || event.device >= journal::kMaxGpus || pools_[event.device] == 0) return;
   recorder_.expect_search(event.device, address);
   const journal::PoolBytes pool_bytes{event.reserved, event.allocated};
-  if (recorder_.free_within_device(event.device, address, pool_bytes)) return;
+  const auto remove = [&](journal::Writer& writer) {
+    return writer.remove_within_device(event.device, address, pool_bytes);
+  };
+  if (recorder_.within_device(event.device, remove)) return;
   rarely([&] {
     const Recorder::Locked journal = recorder_.journal();
     // One that we never saw was made before a fork.

@@ -7,6 +7,10 @@
 #include "preload/torch/context.h"
 #include "preload/torch/operators.h"
 
+namespace whyoom {
+struct Activity;
+}
+
 namespace whyoom::torch {
 
 constexpr std::string_view kPoolLibrary = "libc10_cuda.so";
@@ -82,6 +86,9 @@ class Adapter {
   std::optional<uint8_t> add_pool_on(int device);
   Description describe(ThreadState& thread);
   void set_form(journal::Writer& journal, journal::Tag& tag, const Form& form);
+  bool set_usual_form(journal::Tag& tag, const Form& form) const;
+  void add_with_whole_journal(uint64_t address, const PoolEvent& event, uint8_t pool,
+                              Description& made, Activity& activity);
   journal::Id node_name(ThreadState& thread, const Context& context);
   void name_later(const Context& context, journal::Tag& tag, const uint64_t& clock);
   void request_names(const Context& context);
@@ -114,9 +121,8 @@ class Adapter {
   std::atomic<bool> said_compiled_ = false;
   uint64_t model_calls_ = 0;  // under the GIL
 
-  // Under the journal's lock.
-  std::array<journal::Id, kDtypeCount> dtype_ids_{};
-  std::vector<EarlyAllocation> early_allocations_;
+  std::array<std::atomic<journal::Id>, kDtypeCount> dtype_ids_{};
+  std::vector<EarlyAllocation> early_allocations_;  // under the journal's lock
 };
 
 }  // namespace whyoom::torch

@@ -71,7 +71,7 @@ uint64_t unanswered_failure(const journal::Header& header) {
   if (header.fault.clock != 0 && header.reported_clock == 0) return header.fault.clock;
   const journal::Oom* oom = header.last_oom();
   const bool unanswered = oom != nullptr && oom->reached_user != 0 && !header.recovered(*oom) &&
-                          oom->allocations_before == header.allocations &&
+                          oom->allocations_before == header.allocations() &&
                           oom->clock != header.reported_clock;
   return unanswered ? oom->clock : 0;
 }

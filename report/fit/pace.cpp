@@ -70,7 +70,7 @@ void Pace::follow(const Header& header, Mark& mark) {
   mark.bytes = bytes;
   mark.trains = trains;
   mark.round = round_of(header);
-  mark.allocations = header.allocations;
+  mark.allocations = header.allocations();
   mark.time = Clock::now();
 }
 
@@ -89,7 +89,7 @@ std::optional<Stop> Pace::judge(const Header& header, const Mark& mark) {
     return Stop::kUnsettled;
   // Gradients may be accumulated for long before an optimizer makes its state.
   constexpr uint64_t kRepetitions = 10;
-  const bool is_looping = header.allocations > kRepetitions * mark.allocations &&
+  const bool is_looping = header.allocations() > kRepetitions * mark.allocations &&
                           quiet_time >= (header.course.optimizer != 0 ? 5 * kMostTime : kQuietTime);
   return is_looping ? std::optional(Stop::kNoSteps) : std::nullopt;
 }
@@ -117,7 +117,7 @@ std::optional<Stop> Pace::update(const std::vector<Header>& headers) {
   Horizon reached{false, UINT32_MAX, UINT64_MAX, headers.size()};
   for (const size_t i : leaders) {
     const Header& header = headers[i];
-    if (header.step < horizon_.step || header.allocations < horizon_.allocations)
+    if (header.step < horizon_.step || header.allocations() < horizon_.allocations)
       return std::nullopt;
     if (horizon_.is_open()) {
       const std::optional<Stop> own = judge(header, marks_[i]);
@@ -125,7 +125,7 @@ std::optional<Stop> Pace::update(const std::vector<Header>& headers) {
       stop = std::max(stop, *own);
     }
     reached.step = std::min(reached.step, header.step);
-    reached.allocations = std::min(reached.allocations, header.allocations);
+    reached.allocations = std::min(reached.allocations, header.allocations());
   }
   if (stop != Stop::kNoSteps) reached.allocations = 0;
   reached_ = horizon_.allocations != 0 ? horizon_ : reached;

@@ -95,7 +95,7 @@ class Roll {
     headers();
     Symbolizer symbols;
     for (size_t i = 0; i < files_.size(); ++i) {
-      if (headers_[i].allocations == 0 && headers_[i].oom_count == 0) continue;
+      if (headers_[i].allocations() == 0 && headers_[i].oom_count == 0) continue;
       const auto reader = std::make_shared<const journal::Reader>(files_[i].read());
       trial.recordings.push_back(reader);
       trial.processes.push_back(replay(*reader, "", symbols, Detail::kOutline));

@@ -45,7 +45,7 @@ bool knows_its_pools(const journal::Device& device) {
 // a call that has failed waits for us.
 bool is_settled(const journal::Header& header) {
   return header.last_failure_clock() > header.surveyed_clock ||
-         (header.allocations != 0 && header.open_calls == 0);
+         (header.allocations() != 0 && header.open_calls == 0);
 }
 
 // The program's name only: its arguments may be another user's secret.

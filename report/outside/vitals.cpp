@@ -72,7 +72,7 @@ void VitalsKeeper::measure_host(const journal::Header& header) {
 
 void VitalsKeeper::update(Recording& recording, const journal::Header& header) {
   vitals_.seen = journal::unix_nanoseconds();
-  if (std::exchange(allocations_, header.allocations) != header.allocations)
+  if (std::exchange(allocations_, header.allocations()) != header.allocations())
     vitals_.allocated = vitals_.seen;
   const bool is_short = vitals_.host.used > vitals_.host.limit / 4 * 3;
   if (is_short || Clock::now() - recent_use_.back().first >= kBetweenLooks) {
@@ -84,7 +84,7 @@ void VitalsKeeper::update(Recording& recording, const journal::Header& header) {
 
 void VitalsKeeper::note_end(Recording& recording, const journal::Header& header) {
   vitals_.ended = journal::unix_nanoseconds();
-  if (allocations_ != header.allocations) vitals_.allocated = vitals_.ended;
+  if (allocations_ != header.allocations()) vitals_.allocated = vitals_.ended;
   count_kills();
   if (journal::is_running(header.identity)) measure_host(header);  // in its exit handler
   recording.set(&journal::Header::vitals, vitals_);

@@ -4,6 +4,7 @@
 #include <map>
 #include <random>
 #include <set>
+#include <thread>
 
 #include "journal/shape.h"
 #include "tests/unit/scratch.h"
@@ -19,7 +20,8 @@ const int kSeeded = setenv("RC_PARAMS", "seed=1 max_size=600 max_success=150", 0
 LiveSet live_at(const Reader& reader, uint64_t clock, int device = 0) {
   LiveSet live;
   for (const Slot& slot : reader.slots()) {
-    if (slot.device == device && slot.live_at(clock)) live[slot.address] += slot.bytes;
+    const bool is_listed = slot.device == device || slot.memory == Memory::kPinned;
+    if (is_listed && slot.live_at(clock)) live[slot.address] += slot.bytes;
   }
   return live;
 }
@@ -33,26 +35,57 @@ uint64_t total(const LiveSet& live) {
 // Applies each event to the journal and to a model that simply keeps copies.
 struct History {
   void apply(uint32_t event) {
-    const int device = static_cast<int>(event % 2);
-    const uint64_t address = 1 + event / 2 % 97 * 2 + device;
+    // The devices' clocks drift apart, as one is busier.
+    const int device = event % 4 == 0 ? 1 : 0;
+    const uint64_t address = 1 + event / 4 % 97 * 2 + device;
+    const bool try_within_device = event % 7 != 0;
     if (event % 23 == 0) {
-      ooms[writer.add_oom(device, {.bytes = 1}, true)] = live[device];
-    } else if (Slot* slot = writer.find_tensor(address)) {
-      writer.remove(*slot);
-      live[device].erase(address);
+      ooms[writer.add_oom(device, {.bytes = 1}, true)] = listed_with(device);
+    } else if (event % 29 == 0) {
+      pin_or_unpin(1000 + event % 5);
+    } else if (live[device].erase(address) != 0) {
+      if (!try_within_device || !writer.remove_within_device(device, address, kPool))
+        writer.remove(*writer.find_tensor(address));
     } else {
-      live[device][address] = 1 + event % 1000;
-      writer.add(Kind::kTensor, device, address, live[device][address], {});
-      if (total(live[device]) > total(peak[device])) peak[device] = live[device];
+      add(device, address, 1 + event % 1000, try_within_device);
     }
+  }
+
+  void add(int device, uint64_t address, uint64_t bytes, bool try_within_device) {
+    if (try_within_device &&
+        writer.add_within_device(device, address, bytes, {}, 0, kPool) != nullptr) {
+      ++added_within_device;
+    } else {
+      writer.device(device).pool_bytes[0] = kPool;
+      writer.add(Kind::kTensor, device, address, bytes, {});
+    }
+    ++allocations;
+    live[device][address] = bytes;
+    if (total(live[device]) <= peak_bytes[device]) return;
+    peak_bytes[device] = total(live[device]);
+    peak[device] = listed_with(device);
+  }
+
+  void pin_or_unpin(uint64_t address) {
+    if (pinned.erase(address) != 0) return writer.remove(*writer.find_block(address));
+    pinned[address] = address;
+    writer.add(Kind::kAside, kHostDevice, address, address, {}, 0, Memory::kPinned);
+    ++allocations;
+  }
+
+  LiveSet listed_with(int device) const {
+    LiveSet listed = live[device];
+    listed.insert(pinned.begin(), pinned.end());
+    return listed;
   }
 
   bool journal_agrees() const {
     const Reader reader(writer.contents());
     bool agrees = reader.header().oom_count == ooms.size();
+    agrees &= reader.header().allocations() == allocations;
     for (const int device : {0, 1}) {
       const Device& row = reader.header().devices[device];
-      agrees &= live_at(reader, kUnknown, device) == live[device];
+      agrees &= live_at(reader, kUnknown, device) == listed_with(device);
       agrees &= live_at(reader, row.peaks[row.current_peak].clock, device) == peak[device];
     }
     for (const Oom& oom : reader.header().ooms) {
@@ -63,9 +96,15 @@ struct History {
     return agrees;
   }
 
+  static constexpr PoolBytes kPool{1 << 20, 0};
+
   ScratchWriter writer;
+  uint64_t allocations = 0;
+  uint64_t added_within_device = 0;
+  LiveSet pinned;
   LiveSet live[2];
   LiveSet peak[2];
+  uint64_t peak_bytes[2]{};
   std::map<uint64_t, LiveSet> ooms;
 };
 
@@ -99,6 +138,38 @@ TEST(Journal, DoesNotGrowWithTheLengthOfTheRun) {
   const uint64_t needed = 97 * (kOomSlots + 4) * sizeof(Slot);
   EXPECT_LE(history.writer.header().file_bytes, kHeaderBytes + 2 * kTimelineChunk + 2 * needed);
   EXPECT_TRUE(history.journal_agrees());
+  EXPECT_GT(history.added_within_device, history.allocations / 2);
+}
+
+TEST(Journal, LeavesAStaleAddressOrAGrownPoolToTheWholeJournal) {
+  ScratchWriter writer;
+  writer.device(0).pool_bytes[0] = {4096, 512};
+  writer.add(Kind::kTensor, 0, 512, 512, {});
+  const std::string before = writer.contents();
+  EXPECT_EQ(writer.add_within_device(0, 512, 512, {}, 0, {4096, 1024}), nullptr);
+  EXPECT_EQ(writer.add_within_device(0, 1024, 512, {}, 0, {8192, 1024}), nullptr);
+  EXPECT_TRUE(writer.contents() == before);
+  EXPECT_NE(writer.add_within_device(0, 1024, 512, {}, 0, {4096, 1024}), nullptr);
+  EXPECT_EQ(writer.device(0).pool_bytes[0].used, 1024U);
+}
+
+TEST(Journal, PlacesASampleAfterTheAllocationsOfOtherDevices) {
+  History history;
+  for (const int device : {0, 1}) history.add(device, 1 + device, 1, false);
+  history.add(0, 100, 1, true);
+  for (uint64_t address = 200; address < 210; ++address) history.add(1, address, 1, true);
+  history.writer.add_oom(1, {.bytes = 1}, true);
+  history.add(0, 101, 1, true);  // at once after a failure
+  history.add(1, 210, 1, true);
+  std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  history.add(0, 102, 1, true);
+  std::vector<uint64_t> places;
+  const Reader reader(history.writer.contents());
+  for (const Sample& sample : reader.samples()) {
+    if (sample.device == 0) places.push_back(sample.allocations);
+  }
+  EXPECT_EQ(history.added_within_device, 14U);
+  EXPECT_EQ(places, (std::vector<uint64_t>{1, 3, 14, 16}));
 }
 
 TEST(Journal, ItsTimelineKeepsThePeaksAndTheFloorOfALongRun) {
