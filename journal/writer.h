@@ -1,6 +1,6 @@
 // Writes a recording. Its size follows the live set: the slot of a freed allocation is reused,
-// unless the allocation was live at a peak or at a kept failure. Only the two calls that stay within
-// a device may run at once, each on a device of its own.
+// unless the allocation was live at a peak or at a kept failure. Only the two calls that stay
+// within a device may run at once, each on a device of its own.
 #pragma once
 
 #include <array>
@@ -63,10 +63,10 @@ class Writer {
   void decide(Slot& undecided, Kind kind);
   void set_role(Slot& slot, Role role);
   void remove(Slot& slot);
-  // These record a tensor's start or end and its pool's new figures, if that changes nothing but the
-  // device's own books. Otherwise they do nothing. A pool that has grown or shrunk takes more.
-  Slot* add_within_device(int device, uint64_t address, uint64_t bytes, const Tag& tag, uint8_t pool,
-                          PoolBytes pool_bytes);
+  // These record a tensor's start or end and its pool's new figures, if that changes nothing but
+  // the device's own books. Otherwise they do nothing. A pool that has grown or shrunk takes more.
+  Slot* add_within_device(int device, uint64_t address, uint64_t bytes, const Tag& tag,
+                          uint8_t pool, PoolBytes pool_bytes);
   bool remove_within_device(int device, uint64_t address, PoolBytes pool_bytes);
   // After a reset: those of each pool whose last block has gone.
   void remove_tensors_without_blocks(int device);
@@ -75,9 +75,7 @@ class Writer {
 
   // These start to fetch what the call will need, and need no lock.
   void expect_search(int device, uint64_t address) { books_[device].tensors.prefetch(address); }
-  void expect_addition(int device) {
-    prefetch_to_write(&header_->devices[device]);
-  }
+  void expect_addition(int device) { prefetch_to_write(&header_->devices[device]); }
 
   // Keeps the device's present state with the failure. Returns the failure's clock.
   uint64_t add_oom(int device, const Request& request, bool reached_user);
@@ -114,7 +112,7 @@ class Writer {
     size_t pools = 0;
     uint64_t allocations_elsewhere = 0;
     uint64_t counted_elsewhere_at = 0;  // nanoseconds since 1970
-    Sample now{};  // its tensors and blocks
+    Sample now{};                       // its tensors and blocks
     Timeline timeline;
   };
   // The unused rest of the newest chunk of a kind.

@@ -297,9 +297,9 @@ std::vector<Oom> failures(const journal::Reader& reader, Replay& replay, bool is
         {replay.moment(oom->moment, &header.surroundings.at_ooms[oom - header.ooms], true),
          header.recovered(*oom) ? Outcome::kRecovered : open, replay.request(oom->request),
          replay.other_requests(*oom), oom->unix_nanoseconds,
-         allocation_count(header) - oom->allocations_before, largest_hole(reader, *oom), oom->history,
-         oom->course, Text(reader.text(oom->course.optimizer)), reader.shape(oom->course.input),
-         reader.shape(oom->course.largest_input)});
+         allocation_count(header) - oom->allocations_before, largest_hole(reader, *oom),
+         oom->history, oom->course, Text(reader.text(oom->course.optimizer)),
+         reader.shape(oom->course.input), reader.shape(oom->course.largest_input)});
   }
   return ooms;
 }
