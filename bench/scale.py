@@ -16,9 +16,13 @@ JOB = python_command("scale_job.py")
 
 def threads() -> None:
     script = ["scale_job.py", "threads"]
-    times = compare([(script, False), (script, True)], ("one", "two", "cores", "switching"), 40)
-    for name, one, two in zip(("A tensor takes", "whyoom adds"), times["one"], times["two"]):
-        print(f"{name} {one * 1e6:.2f} us on one thread, {two * 1e6:.2f} on two: x{two / one:.2f}.")
+    freers = ("Python", "the operator")
+    names = [f"{freer} {count}" for freer in freers for count in (1, 2)]
+    times = compare([(script, False), (script, True)], [*names, "cores", "switching"], 40)
+    for freer in freers:
+        print(f"Where {freer} frees the tensors, on one thread and on two:")
+        for name, one, two in zip(("bare", "added"), times[f"{freer} 1"], times[f"{freer} 2"]):
+            print(f"  {name} {one * 1e6:.2f} and {two * 1e6:.2f} us each, x{two / one:.2f}")
     print(f"Under whyoom the two kept {sum(times['cores']):.1f} cores busy.")
     print(f"On a thread whose current GPU is another it adds {times['switching'][1] * 1e6:.2f} us.")
 

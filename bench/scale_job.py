@@ -10,46 +10,63 @@ import sys
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
+from typing import Callable
 
 import torch
 from measuring import cpu_seconds, resident_mib, serve
 
 AT_ONCE = 1000  # one operator makes this many tensors, with the GIL released
+Make = Callable[[], object]
+
+
+def tensors_made() -> int:
+    return int(torch.cuda.memory_stats(0)["allocation.all.allocated"])
 
 
 def threads() -> None:
     """Each on a GPU of its own, so that PyTorch's lock does not take turns for them."""
     sources = [torch.empty(AT_ONCE, 4, device=device) for device in (0, 1)]
+    # Python frees what an operator returns, and PyTorch takes the GIL again after each tensor.
+    returning = [partial(torch.unbind_copy, source) for source in sources]
+    # Each difference replaces the one before it, inside the operator.
+    longer = [torch.empty(AT_ONCE + 1, device=device) for device in (0, 1)]
+    freeing = [partial(torch.diff, source, AT_ONCE) for source in longer]
+    for make in (returning[0], freeing[0]):
+        before = tensors_made()
+        make()
+        assert tensors_made() - before == AT_ONCE
+    workers = [ThreadPoolExecutor(1) for _ in sources]
 
-    def work(source: torch.Tensor, current_device: int) -> None:
+    def work(make: Make, current_device: int) -> None:
         # On any GPU but the thread's current one, PyTorch switches there and back for each tensor.
         torch.cuda.set_device(current_device)
         for _ in range(4):
-            torch.unbind_copy(source)
+            make()
 
-    workers = [ThreadPoolExecutor(1) for _ in sources]
-
-    def run(current_devices: Sequence[int]) -> None:
-        tasks = zip(workers, sources, current_devices)
-        for task in [worker.submit(work, source, device) for worker, source, device in tasks]:
+    def run(makes: Sequence[Make], current_devices: Sequence[int]) -> None:
+        tasks = zip(workers, makes, current_devices)
+        for task in [worker.submit(work, make, device) for worker, make, device in tasks]:
             task.result()
 
-    def each(*current_devices: int) -> float:
-        run(current_devices)  # the turn before has left the caches cold
-        seconds = cpu_seconds(lambda: run(current_devices), 1)
+    def each(makes: Sequence[Make], *current_devices: int) -> float:
+        run(makes, current_devices)  # the turn before has left the caches cold
+        seconds = cpu_seconds(lambda: run(makes, current_devices), 1)
         return seconds / (len(current_devices) * 4 * AT_ONCE)
 
     def busy_cores() -> float:
         began = time.perf_counter()
-        return cpu_seconds(lambda: run((0, 1)), 1) / (time.perf_counter() - began)
+        return cpu_seconds(lambda: run(returning, (0, 1)), 1) / (time.perf_counter() - began)
 
     serve(
         {
-            "one": lambda: each(0),
-            "two": lambda: each(0, 1),
+            "Python 1": lambda: each(returning, 0),
+            "Python 2": lambda: each(returning, 0, 1),
+            "the operator 1": lambda: each(freeing, 0),
+            "the operator 2": lambda: each(freeing, 0, 1),
             "cores": busy_cores,
-            "switching": lambda: each(1),
+            "switching": lambda: each(returning, 1),
         }
     )
 
