@@ -20,7 +20,7 @@ class Timeline {
     if (!has_space()) return;
     if (left_ == 0) {
       rarely([&] { begin_period(take()); });
-    } else if (live > high_) {
+    } else if (live > high_) [[unlikely]] {
       store(periods_[used_ - 1].high, take());
       high_ = live;
     }
@@ -29,7 +29,8 @@ class Timeline {
 
   template <typename Take>
   void fell(uint64_t live, Take take) {
-    if (used_ == 0 || live >= low_) return;
+    if (live >= low_) [[likely]]
+      return;
     store(periods_[used_ - 1].low, take());
     low_ = live;
   }
@@ -44,7 +45,7 @@ class Timeline {
   uint64_t length_ = 1;  // of a period, in allocations
   uint64_t left_ = 0;    // of the newest period
   uint64_t high_ = 0;
-  uint64_t low_ = 0;
+  uint64_t low_ = 0;  // zero while there is no period
 };
 
 }  // namespace whyoom::journal

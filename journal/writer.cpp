@@ -295,22 +295,33 @@ Sample Writer::take_sample(int device) {
 
 void Writer::count(const Slot& slot) {
   if (!counts_as_live_bytes(slot.kind)) return;
-  Books& books = books_[slot.device];
-  books.live += slot.bytes;
-  share_of(slot) += slot.bytes;
-  if (!books.timeline.has_space() && growth_error_ == 0) {
+  Timeline& timeline = books_[slot.device].timeline;
+  if (!timeline.has_space() && growth_error_ == 0) {
     const std::span<char> space = add_chunk(ChunkKind::kPeriods, kTimelineChunk);
-    books.timeline.use({reinterpret_cast<Period*>(space.data()), space.size() / sizeof(Period)});
+    timeline.use({reinterpret_cast<Period*>(space.data()), space.size() / sizeof(Period)});
   }
-  books.timeline.rose(books.live, [&] { return take_sample(slot.device); });
-  uint64_t& step_peak = header_->devices[slot.device].history.step_peak;
-  step_peak = std::max(step_peak, books.live);
-  if (books.live <= books.peak) return;
-  books.peak = books.live;
-  Device& device = header_->devices[slot.device];
-  const uint32_t spare = 1 - device.current_peak;
-  device.peaks[spare] = keep_moment(slot.device, books.clock);
-  publish(device.current_peak, spare);
+  rise(slot.device, share_of(slot), slot.bytes);
+}
+
+void Writer::rise(int device, uint64_t& share, uint64_t bytes) {
+  Books& books = books_[device];
+  Device& row = header_->devices[device];
+  const uint64_t live = books.live += bytes;
+  share += bytes;
+  books.timeline.rose(live, [&] { return take_sample(device); });
+  row.history.step_peak = std::max(row.history.step_peak, live);
+  if (live <= books.peak) return;
+  books.peak = live;
+  const uint32_t spare = 1 - row.current_peak;
+  row.peaks[spare] = keep_moment(device, books.clock);
+  publish(row.current_peak, spare);
+}
+
+void Writer::fall(int device, uint64_t& share, uint64_t bytes) {
+  Books& books = books_[device];
+  share -= bytes;
+  books.live -= bytes;
+  books.timeline.fell(books.live, [&] { return take_sample(device); });
 }
 
 Slot Writer::unborn(Kind kind, int device, uint64_t address, uint64_t bytes, const Tag& tag,
@@ -329,12 +340,6 @@ Slot Writer::unborn(Kind kind, int device, uint64_t address, uint64_t bytes, con
           .tag = tag};
 }
 
-void Writer::begin(Slot& slot, uint64_t clock) {
-  publish(slot.born, clock);
-  if (uint64_t* total = running_total(slot)) *total += slot.bytes;
-  count(slot);
-}
-
 Slot* Writer::add(Kind kind, int device, uint64_t address, uint64_t bytes, const Tag& tag,
                   uint8_t pool, Memory memory) {
   FlatMap<Slot*>& index = index_of(kind, device);
@@ -350,7 +355,9 @@ Slot* Writer::add(Kind kind, int device, uint64_t address, uint64_t bytes, const
     return nullptr;
   }
   *slot = unborn(kind, device, address, bytes, tag, pool, memory);
-  begin(*slot, tick());
+  publish(slot->born, tick());
+  if (uint64_t* total = running_total(*slot)) *total += bytes;
+  count(*slot);
   return slot;
 }
 
@@ -365,7 +372,9 @@ Slot* Writer::add_within_device(int device, uint64_t address, uint64_t bytes, co
   publish(row.allocations, row.allocations + 1);
   Slot* slot = take_slot(device);
   *slot = unborn(Kind::kTensor, device, address, bytes, tag, pool, Memory::kPlain);
-  begin(*slot, ++books.clock);
+  publish(slot->born, ++books.clock);
+  row.held += bytes;
+  rise(device, books.now.tensors[static_cast<size_t>(tag.role)], bytes);
   return slot;
 }
 
@@ -381,16 +390,6 @@ void Writer::set_role(Slot& slot, Role role) {
   share_of(slot) += slot.bytes;
 }
 
-void Writer::uncount(const Slot& slot) {
-  Books& books = books_[slot.device];
-  if (uint64_t* total = running_total(slot)) *total -= slot.bytes;
-  if (counts_as_live_bytes(slot.kind)) {
-    books.live -= slot.bytes;
-    share_of(slot) -= slot.bytes;
-    books.timeline.fell(books.live, [&] { return take_sample(slot.device); });
-  }
-}
-
 bool Writer::may_be_kept(const Slot& slot) const {
   const auto has_kept_since = [&](const Books& books) {
     return slot.born <= books.newest_kept_clock;
@@ -400,21 +399,25 @@ bool Writer::may_be_kept(const Slot& slot) const {
 }
 
 bool Writer::remove_within_device(int device, uint64_t address, PoolBytes pool_bytes) {
-  Slot** listed = books_[device].tensors.find(address);
-  if (listed == nullptr || (*listed)->memory == Memory::kPinned || may_be_kept(**listed))
-      [[unlikely]]
+  Books& books = books_[device];
+  Slot** listed = books.tensors.find(address);
+  if (listed == nullptr || (*listed)->memory == Memory::kPinned ||
+      (*listed)->born <= books.newest_kept_clock) [[unlikely]]
     return false;
   Slot& slot = **listed;
-  books_[device].tensors.erase_found(listed);
-  header_->devices[device].pool_bytes[slot.pool] = pool_bytes;
-  uncount(slot);
+  books.tensors.erase_found(listed);
+  Device& row = header_->devices[device];
+  row.pool_bytes[slot.pool] = pool_bytes;
+  row.held -= slot.bytes;
+  fall(device, books.now.tensors[static_cast<size_t>(slot.tag.role)], slot.bytes);
   recycle(slot, device);
   return true;
 }
 
 void Writer::remove(Slot& slot) {
   index_of(slot.kind, slot.device).erase(slot.address);
-  uncount(slot);
+  if (uint64_t* total = running_total(slot)) *total -= slot.bytes;
+  if (counts_as_live_bytes(slot.kind)) fall(slot.device, share_of(slot), slot.bytes);
   if (!may_be_kept(slot)) return recycle(slot, slot.device);
   publish(slot.died, tick());
   ++retired_since_sweep_;

@@ -139,9 +139,10 @@ class Writer {
   bool may_be_kept(const Slot& slot) const;
   Slot unborn(Kind kind, int device, uint64_t address, uint64_t bytes, const Tag& tag, uint8_t pool,
               Memory memory) const;
-  void begin(Slot& slot, uint64_t clock);
   void count(const Slot& slot);
-  void uncount(const Slot& slot);
+  // The device's live bytes change, and with them this share of them.
+  void rise(int device, uint64_t& share, uint64_t bytes);
+  void fall(int device, uint64_t& share, uint64_t bytes);
   uint64_t* running_total(const Slot& slot);
   uint64_t& share_of(const Slot& slot);
   void count_allocations_elsewhere(int device);

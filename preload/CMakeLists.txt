@@ -38,7 +38,7 @@ set_source_files_properties(private_heap.cpp unwinder.cpp PROPERTIES COMPILE_OPT
 # That path is fetched anew for most tensors, so shorter code beats unrolled and padded code.
 foreach(target whyoom journal_writer)
   target_compile_options(${target} PRIVATE
-    $<$<AND:$<CONFIG:Release>,$<COMPILE_LANG_AND_ID:CXX,GNU>>:-O2 -falign-jumps=1 -falign-loops=1>)
+    $<$<AND:$<CONFIG:Release>,$<COMPILE_LANG_AND_ID:CXX,GNU>>:-O2 -fno-tree-vectorize -falign-jumps=1 -falign-loops=1>)
 endforeach()
 
 # A sanitizer calls dlsym while it starts, before instrumented code can run.

@@ -122,9 +122,9 @@ Word call_linked(HookIndex index, const void* caller, const WideCall::Words& wor
 }  // namespace
 
 bool is_inside(Family family) {
-  for (const Scope* scope = innermost_scope; scope != nullptr; scope = scope->outer) {
-    if (scope->kind == CudaCall::kKind && static_cast<const CudaCall*>(scope)->family == family)
-      return true;
+  for (const Scope* scope = find_scope<CudaCall>(); scope != nullptr;
+       scope = scope->outer_of_kind) {
+    if (static_cast<const CudaCall*>(scope)->family == family) return true;
   }
   return false;
 }

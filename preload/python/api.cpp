@@ -70,6 +70,8 @@ const Api* api() {
   return presence == Presence::kUsable ? &loaded : nullptr;
 }
 
+const Api& found_api() { return loaded; }
+
 const Api* api_with_gil() {
   // PyGILState_Check also says yes where it cannot tell, as on a thread that Python never met.
   return api() != nullptr && loaded.Py_IsInitialized() != 0 &&

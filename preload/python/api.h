@@ -65,6 +65,8 @@ struct Api {
 
 // Null if the process has no Python, or one whose layout we do not know.
 const Api* api();
+// The same without a check, for whoever has a frame.
+const Api& found_api();
 bool is_unknown_version();
 
 // Has Python's main thread call the function, with the GIL that the job holds there anyway, between

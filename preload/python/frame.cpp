@@ -31,17 +31,17 @@ WHYOOM_HOT_APART Frame Frame::innermost() {
     return {};
   const Layout& layout = python->layout;
   const void* raw = read_at<const void*>(thread, layout.thread_frame);
-  if (layout.cframe_frame != kAbsent && raw != nullptr) {
+  if (layout.cframe_frame != kAbsent && raw != nullptr) [[unlikely]] {
     raw = read_at<const void*>(raw, layout.cframe_frame);
   }
   const Frame frame = first_from(&layout, raw);
-  const bool has_code =
-      frame && frame.code() != nullptr && type_of(frame.code()) == python->code_type;
-  return has_code ? frame : Frame();
+  if (!frame || frame.code() == nullptr || type_of(frame.code()) != python->code_type) [[unlikely]]
+    return {};
+  return frame;
 }
 
 Object* Frame::local(int index) const {
-  if (type_of(code()) != api()->code_type ||
+  if (type_of(code()) != found_api().code_type ||
       index >= read_at<int>(code(), layout_->code_local_count)) [[unlikely]]
     return nullptr;
   return slot(index);
@@ -63,7 +63,7 @@ int Frame::place_of(std::string_view variable) const {
     }
     return kAbsent;
   };
-  if (type_of(code()) != api()->code_type) return kAbsent;
+  if (type_of(code()) != found_api().code_type) return kAbsent;
   // Up to 3.10 the cells follow the locals, and an argument that is one has moved there.
   if (const int cell = layout_->minor <= 10 ? place_in(kCellNames) : kAbsent; cell != kAbsent) {
     return read_at<int>(code(), layout_->code_local_count) + cell;
@@ -77,8 +77,9 @@ Object* Frame::slot(int index) const {
   if ((read_at<uintptr_t>(raw_, offset) & kNotAnObject) != 0) [[unlikely]]
     return nullptr;
   Object* value = reference_at(offset);
-  const bool in_cell = value != nullptr && type_of(value) == api()->cell_type;
-  return in_cell ? read_at<Object*>(value, kReferent) : value;
+  if (value == nullptr) [[unlikely]]
+    return nullptr;
+  return type_of(value) == found_api().cell_type ? read_at<Object*>(value, kReferent) : value;
 }
 
 [[gnu::noinline]] uint64_t Frame::hash_of_code() const {

@@ -24,7 +24,7 @@ class Frame {
   const Object* file() const { return read_at<Object*>(code(), layout_->code_file); }
   const Object* function() const { return read_at<Object*>(code(), layout_->code_file + 8); }
   bool is_named(std::string_view name) const {
-    return type_of(code()) == api()->code_type && raw_text(function()) == name;
+    return type_of(code()) == found_api().code_type && raw_text(function()) == name;
   }
 
   // In bytes, from the start of the code.
@@ -35,7 +35,7 @@ class Frame {
     return static_cast<int>(read_at<const char*>(raw_, layout_->frame_instruction) -
                             reinterpret_cast<const char*>(code()) - layout_->code_instructions);
   }
-  int line() const { return api()->PyCode_Addr2Line(code(), instruction()); }
+  int line() const { return found_api().PyCode_Addr2Line(code(), instruction()); }
 
   // Arguments come first. Null if unset.
   Object* local(int index) const;

@@ -12,7 +12,7 @@ using journal::Role;
 
 // Null if the thread's innermost work is a call, as when a kernel runs Python code.
 KernelScope* running_kernel() {
-  for (Scope* scope = innermost_scope; scope != nullptr && scope->kind != CallScope::kKind;
+  for (Scope* scope = thread_scopes.innermost; scope != nullptr && scope->kind != CallScope::kKind;
        scope = scope->outer) {
     if (scope->kind == KernelScope::kKind) return static_cast<KernelScope*>(scope);
   }

@@ -152,8 +152,10 @@ WHYOOM_HOT_APART void Adapter::tensor_allocated(uint64_t address, const PoolEven
   };
   if (is_routine && recorder_.within_device(event.device, add)) [[likely]]
     return;
-  add_with_whole_journal(address, event, *pool, made, thread.activity);
-  if (made.context.lacks_name()) request_names(made.context);
+  rarely([&] {
+    add_with_whole_journal(address, event, *pool, made, thread.activity);
+    if (made.context.lacks_name()) request_names(made.context);
+  });
 }
 
 [[gnu::noinline]] void Adapter::add_with_whole_journal(uint64_t address, const PoolEvent& event,
@@ -210,8 +212,9 @@ void Adapter::storage_wrapped(const TensorImpl* tensor, std::span<const int64_t>
 }
 
 WHYOOM_HOT_APART void Adapter::tensor_freed(uint64_t address, const PoolEvent& event) {
-  if (event.device < 0 || event.device >= journal::kMaxGpus || pools_[event.device] == 0) return;
-  recorder_.expect_search(event.device, address);
+  if (event.device < 0 || event.device >= journal::kMaxGpus || pools_[event.device] == 0)
+      [[unlikely]]
+    return;
   const journal::PoolBytes pool_bytes{event.reserved, event.allocated};
   const auto remove = [&](journal::Writer& writer) {
     return writer.remove_within_device(event.device, address, pool_bytes);

@@ -89,7 +89,7 @@ void set_place(Context& context, const NodeScope* node, journal::Id stack, pytho
   if (!innermost) [[unlikely]]
     return;
   context.position = journal::mix(stack, innermost.instruction());
-  context.is_recorded = node == nullptr && context.position == activity.last_node_position;
+  context.is_recorded = context.position == activity.last_node_position && node == nullptr;
 }
 
 void set_usual_role(Context& context, bool in_module, bool in_optimizer, const NodeScope* node,
@@ -150,19 +150,22 @@ WHYOOM_HOT_APART void locate(Recorder& recorder, ThreadState& thread, Modules& m
                              CompiledLayers& compiled, python::Frame innermost, Context& context) {
   const NodeScope* node = find_scope<NodeScope>();
   const Ground ground = ground_of(node);
-  const auto stack = thread.plain_stacks.find(innermost, ground.boundary, ground.stack);
-  const python::Signature& frames = thread.plain_stacks.frames();
-  const bool in_module = stack && stack->module != PlainStack::kNoModule;
-  const auto info = in_module ? modules.find(frames[stack->module].self()) : std::nullopt;
-  const bool is_plain_module = info && !info->is_loose && !info->is_scripted;
-  if (!stack || stack->id == 0 || (in_module && !is_plain_module)) [[unlikely]]
+  const PlainStack* stack = thread.plain_stacks.find(innermost, ground.boundary, ground.stack);
+  if (stack == nullptr || stack->id == 0) [[unlikely]]
     return locate_in_any_stack(recorder, thread, modules, compiled, node, context);
-
-  const bool has_frames = frames.size() != 0;
-  set_place(context, node, stack->id, has_frames ? frames[0] : python::Frame(), thread.activity);
-  if (info) context.site = {stack->id, info->layer, false};
-  set_usual_role(context, in_module, stack->in_optimizer, node,
-                 has_frames ? frames[frames.size() - 1] : python::Frame());
+  const python::Signature& frames = thread.plain_stacks.frames();
+  if (stack->module == PlainStack::kNoModule) [[unlikely]] {
+    const bool has_frames = frames.size() != 0;
+    set_place(context, node, stack->id, has_frames ? frames[0] : python::Frame(), thread.activity);
+    return set_usual_role(context, false, stack->in_optimizer, node,
+                          has_frames ? frames[frames.size() - 1] : python::Frame());
+  }
+  const auto info = modules.find(frames[stack->module].self());
+  if (!info || info->is_loose || info->is_scripted) [[unlikely]]
+    return locate_in_any_stack(recorder, thread, modules, compiled, node, context);
+  set_place(context, node, stack->id, frames[0], thread.activity);
+  context.site = {stack->id, info->layer, false};
+  set_usual_role(context, true, false, node, {});
 }
 
 }  // namespace whyoom::torch

@@ -133,7 +133,7 @@ WHYOOM_HOT_APART void look_for_module_entry(const void* caller, bool is_binding)
   Adapter* adapter = Adapter::active();
   if (adapter == nullptr) return;
   const python::Frame frame = python::Frame::innermost();
-  if (is_module_call(frame) && python::api()->PyGILState_Check() != 0) {
+  if (is_module_call(frame) && python::found_api().PyGILState_Check() != 0) [[likely]] {
     const KeepErrno keep_errno;
     if (!is_binding && is_about_to_choose_forward(frame)) binding = caller;
     adapter->module_entered(frame);

@@ -73,7 +73,9 @@ python::Mark mark_of(std::string_view file, std::string_view function) {
 }
 
 bool is_module_call(python::Frame frame) {
-  return frame && (frame.code() == module_call_code() || has_name_of_module_call(frame));
+  if (frame && frame.code() == module_call_code()) [[likely]]
+    return true;
+  return frame && has_name_of_module_call(frame);
 }
 
 const python::Object* module_call_code() { return call_code.load(std::memory_order_relaxed); }

@@ -97,6 +97,7 @@ std::string_view OperatorTable::name_at(uintptr_t address) const {
     const uintptr_t* first_slot) const {
   uint64_t sum = 0;
   for (size_t group = 0; group < count; group += kGroup) {
+#pragma GCC unroll 4
     for (size_t i = 0; i < kGroup; ++i) sum = std::rotl(sum, 11) + first_slot[slots[group + i]];
   }
   return sum;

@@ -9,11 +9,12 @@ WHYOOM_HOT_APART void PlainStacks::read(python::Frame innermost, python::Frame b
   const python::Object* call_code = module_call_code();
   is_read_ = frames_.read(innermost, boundary, base, call_code);
   hash_ = frames_.hash();
-  const python::Frame last = frames_.size() != 0 ? frames_[frames_.size() - 1] : python::Frame();
-  ends_at_call_ = last && last.code() == call_code;
-  if (!ends_at_call_) return;
+  ends_at_call_ = frames_.ends_at_last_code();
+  if (!ends_at_call_) [[unlikely]]
+    return;
+  const python::Frame last = frames_[frames_.size() - 1];
   const Call& call = place_of(last);
-  if (call.frame == last.address() && last.instruction() >= call.instruction) {
+  if (call.frame == last.address() && last.instruction() >= call.instruction) [[likely]] {
     hash_ = journal::mix(hash_, call.callers);
     return;
   }

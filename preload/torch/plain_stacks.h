@@ -2,8 +2,6 @@
 // and then nothing but the module has to be looked up again.
 #pragma once
 
-#include <optional>
-
 #include "preload/python/signature.h"
 #include "preload/python/stack.h"
 
@@ -19,19 +17,19 @@ struct PlainStack {
 
 class PlainStacks {
  public:
-  // Reads the frames inside `boundary`, which lie on top of the stack `base`.
-  std::optional<PlainStack> find(python::Frame innermost, python::Frame boundary,
-                                 journal::Id base) {
+  // Reads the frames inside `boundary`, which lie on top of the stack `base`. Null if they are new
+  // or not plain. The answer holds until the next call.
+  const PlainStack* find(python::Frame innermost, python::Frame boundary, journal::Id base) {
     read(innermost, boundary, base);
     if (!is_read_) [[unlikely]]
-      return std::nullopt;
+      return nullptr;
     if (frames_.size() == 0) [[unlikely]]
-      return PlainStack{base};
+      return &(without_frames_ = {base});
     const Known* known = known_.find(hash_);
     if (known == nullptr || known->fingerprint != frames_.fingerprint(known->replaceable))
         [[unlikely]]
-      return std::nullopt;
-    return known->stack;
+      return nullptr;
+    return &known->stack;
   }
 
   // A module's callers stand still until it returns, so they are read once, as it begins. True if
@@ -64,6 +62,7 @@ class PlainStacks {
   uint64_t hash_ = 0;
   bool is_read_ = false;
   bool ends_at_call_ = false;
+  PlainStack without_frames_;
   python::Signature frames_;
   std::array<Call, kCalls> calls_{};
 };
