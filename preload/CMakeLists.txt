@@ -35,7 +35,8 @@ check_ipo_supported(RESULT can_optimize_whole LANGUAGES CXX)
 set_target_properties(whyoom journal_writer PROPERTIES
                       INTERPROCEDURAL_OPTIMIZATION_RELEASE ${can_optimize_whole})
 set_source_files_properties(private_heap.cpp unwinder.cpp PROPERTIES COMPILE_OPTIONS -fno-lto)
-# That path is fetched anew for most tensors, so shorter code beats unrolled and padded code.
+# That path is fetched anew for most tensors, so shorter code beats unrolled and padded code. A vector
+# load would wait for the narrower stores that have just filled a tag.
 foreach(target whyoom journal_writer)
   target_compile_options(${target} PRIVATE
     $<$<AND:$<CONFIG:Release>,$<COMPILE_LANG_AND_ID:CXX,GNU>>:-O2 -fno-tree-vectorize -falign-jumps=1 -falign-loops=1>)

@@ -215,6 +215,7 @@ WHYOOM_HOT_APART void Adapter::tensor_freed(uint64_t address, const PoolEvent& e
   if (event.device < 0 || event.device >= journal::kMaxGpus || pools_[event.device] == 0)
       [[unlikely]]
     return;
+  recorder_.expect_search(event.device, address);
   const journal::PoolBytes pool_bytes{event.reserved, event.allocated};
   const auto remove = [&](journal::Writer& writer) {
     return writer.remove_within_device(event.device, address, pool_bytes);
