@@ -340,6 +340,7 @@ struct Identity {
 };
 static_assert(sizeof(Identity) == 64);
 
+// NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): the devices begin a cache line
 struct Header {
   char magic[8];
   uint32_t version;

@@ -70,8 +70,8 @@ class Reader {
   void read_samples(std::string_view bytes);
   void order_samples();
 
-  std::string contents_;
   Header header_{};
+  std::string contents_;
   std::vector<Slot> slots_;
   std::vector<Sample> samples_;
   std::string damage_;
