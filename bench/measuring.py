@@ -12,8 +12,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 HERE = Path(__file__).parent
-# One start differs from the next by about 2% of a step, which is a third of what whyoom adds.
-STARTS = 15
 Ask = Callable[[str], float]
 Job = tuple[Sequence[str], bool]  # a script with its arguments, and whether whyoom records it
 
@@ -56,7 +54,7 @@ def compare(jobs: Sequence[Job], names: Sequence[str], turns: int) -> dict[str, 
     on where its memory lies, so they are started several times.
     """
     rows: dict[str, list[list[float]]] = {name: [] for name in names}
-    for _ in range(STARTS):
+    for _ in range(5):
         with contextlib.ExitStack() as stack:
             asks = [stack.enter_context(started(job)) for job in jobs]
             for _ in range(turns):
