@@ -42,8 +42,9 @@ BLOCK = [
 def fit(folder, *arguments, **options):
     env = clean_environment(sandboxed=True)
     command = [WHYOOM, "fit", *arguments]
+    # The limit is for a hang. Sizing TensorFlow takes over 20 runs, a minute each on busy cores.
     return subprocess.run(
-        command, cwd=folder, env=env, capture_output=True, text=True, timeout=900, **options
+        command, cwd=folder, env=env, capture_output=True, text=True, timeout=2700, **options
     )
 
 
