@@ -74,6 +74,15 @@ def cpu_seconds(step: Callable[[], object], times: int = 4) -> float:
     return min(seconds)
 
 
-def resident_mib() -> float:
+def status_mib(field: str) -> float:
     with open("/proc/self/status") as status:
-        return next(int(line.split()[1]) for line in status if line.startswith("VmRSS")) / 1024
+        return next(int(line.split()[1]) for line in status if line.startswith(field)) / 1024
+
+
+def resident_mib() -> float:
+    return status_mib("VmRSS")
+
+
+def anonymous_mib() -> float:
+    """Over a long run the kernel takes back pages of files, which could hide a leak."""
+    return status_mib("RssAnon") + status_mib("VmSwap")

@@ -31,7 +31,7 @@ def soak() -> None:
     figures = json.loads(subprocess.check_output([*JOB, "soak", str(10**8)], env=variables(True)))
     for count in (10**7, 10**8):
         print(
-            f"After {count:,} allocations: {figures[f'resident {count}']:.1f} MiB resident, "
+            f"After {count:,} allocations: {figures[f'memory {count}']:.1f} MiB anonymous, "
             f"and a recording of {figures[f'recording {count}']:.2f} MiB."
         )
 

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Callable
 
 import torch
-from measuring import cpu_seconds, resident_mib, serve
+from measuring import anonymous_mib, cpu_seconds, serve
 
 AT_ONCE = 1000  # one operator makes this many tensors, with the GIL released
 Make = Callable[[], object]
@@ -85,7 +85,7 @@ def soak(allocations: int) -> None:
                 torch.empty(1 << 40, step, device="cuda")
         if step in (steps // 10, steps):
             (recording,) = Path(os.environ["WHYOOM_DIR"]).glob(f"*-{os.getpid()}.rec")
-            figures[f"resident {step * AT_ONCE}"] = resident_mib()
+            figures[f"memory {step * AT_ONCE}"] = anonymous_mib()
             figures[f"recording {step * AT_ONCE}"] = recording.stat().st_size / (1 << 20)
     print(json.dumps(figures))
 
