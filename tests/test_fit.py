@@ -30,6 +30,7 @@ JOB = TESTS / "jobs/fit.py"
 SMALL = [python_of("torch-1.13@3.10"), JOB]  # which starts soonest
 NEWEST = python_of(TORCHES[0])
 WEIGHTS = 4 * 2048 * 2048 * 4
+KERAS_SECONDS = 2700  # its search takes about 20 runs, and on busy cores can pass 15 minutes
 # A job of one driver block, of as many MiB as its argument says.
 BLOCK = [
     sys.executable,
@@ -39,17 +40,16 @@ BLOCK = [
 ]
 
 
-def fit(folder, *arguments, **options):
+def fit(folder, *arguments, timeout=900, **options):
     env = clean_environment(sandboxed=True)
     command = [WHYOOM, "fit", *arguments]
-    # The limit is for a hang. Sizing TensorFlow takes over 20 runs, a minute each on busy cores.
     return subprocess.run(
-        command, cwd=folder, env=env, capture_output=True, text=True, timeout=2700, **options
+        command, cwd=folder, env=env, capture_output=True, text=True, timeout=timeout, **options
     )
 
 
-def answer_of(folder, *arguments, code=0):
-    result = fit(folder, "--format", "json", *arguments)
+def answer_of(folder, *arguments, code=0, **options):
+    result = fit(folder, "--format", "json", *arguments, **options)
     assert result.returncode == code, result.stderr
     answer = json.loads(result.stdout)
     check_moment(answer["peak"])
@@ -242,7 +242,8 @@ def test_an_interruption_ends_the_whole_job(tmp_path):
 )
 def test_a_model_runs_on_the_named_card_and_not_on_less(tmp_path, environment, model):
     command = [python_of(environment), TESTS / "jobs/fit_models.py", model]
-    answer = answer_of(tmp_path, "--", *command)
+    patience = {"timeout": KERAS_SECONDS} if model == "keras_cnn" else {}
+    answer = answer_of(tmp_path, "--", *command, **patience)
     assert ("varies" in [doubt["id"] for doubt in answer["unsure"]]) == (model == "keras_cnn")
     assert runs_on(tmp_path, answer["needs"], command)
     assert not runs_on(tmp_path, answer["needs"] * 0.97, command)
@@ -251,7 +252,7 @@ def test_a_model_runs_on_the_named_card_and_not_on_less(tmp_path, environment, m
 @pytest.mark.long
 def test_the_recommendation_covers_a_tensorflow_graph_whose_peak_varies(tmp_path):
     command = [python_of(TENSORFLOWS[0]), TESTS / "jobs/fit_models.py", "keras_cnn_without_xla"]
-    answer = answer_of(tmp_path, "--", *command)
+    answer = answer_of(tmp_path, "--", *command, timeout=KERAS_SECONDS)
     assert "varies" in [doubt["id"] for doubt in answer["unsure"]]
     (pool,) = answer["peak"]["pools"]
     # Even where the pool keeps to its limit, and leaves 225 MiB.
