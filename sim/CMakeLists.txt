@@ -79,7 +79,7 @@ endforeach()
 file(CONFIGURE OUTPUT python_sources.cpp @ONLY CONTENT "#include \"sim/interpreter/sources.h\"
 const whyoom::sim::python::Source whyoom::sim::python::kSources[] = {@sources@{}};\n")
 add_stand_in(sim_libraries libwhyoom-sim-libraries.so interpreter/operators.cpp
-             interpreter/python.cpp interpreter/steps.cpp interpreter/written.cpp
+             interpreter/python.cpp interpreter/steps.cpp interpreter/survey.cpp interpreter/written.cpp
              python_sources.cpp notes.cpp libraries/cufft.cpp libraries/cusolver.cpp libraries/cublas.cpp libraries/cudnn_graph.cpp
              libraries/cudnn_layers.cpp libraries/cudnn_legacy.cpp libraries/device_file.cpp
              libraries/dlopen.S libraries/nccl.cpp

@@ -1,5 +1,6 @@
 #include "report/commands/arguments.h"
 #include "report/fit/fit.h"
+#include "report/fix/fix.h"
 #include "report/launch/run.h"
 
 namespace whyoom::report {
@@ -70,16 +71,41 @@ Command add_fit(CLI::App& app, const std::vector<std::string>& job) {
           }};
 }
 
+Command add_fix(CLI::App& app, const std::vector<std::string>& job) {
+  const auto options = std::make_shared<fit::Options>();
+  CLI::App* fix = app.add_subcommand("fix", "Find a patch with which a job fits, with no GPU");
+  fix->add_option("--gpu", options->gpu,
+                  "By default, that of the last failure here, or this machine's")
+      ->type_name("SIZE|NAME");
+  fix->add_option("-o,--output", options->output, "Write the patch to this file")
+      ->type_name("PATCH");
+  fix->add_option("--format", options->format, "The default is text")
+      ->check(CLI::IsMember({"text", "json"}));
+  fix->add_option("--devices", options->devices,
+                  "How many GPUs; by default, what the command asks for")
+      ->check(CLI::Range(1, kMostRanks));
+  fix->add_flag("--verbose", options->verbose, "Show the job's output, on standard error");
+  fix->add_flag("--allow-network", options->allowed.network, "Let the job use the network");
+  fix->footer(
+      "The job follows the options, after --. None of your files is changed. Example:\n"
+      "  whyoom fix --gpu RTX-4090 -o fix.patch -- python train.py");
+  return {fix, [options, &job] {
+            options->command = job;
+            return fix::fix_command(*options);
+          }};
+}
+
 }  // namespace
 
 void add_job_commands(CLI::App& app, const std::vector<std::string>& job, Commands& commands) {
   commands.push_back(add_run(app, job));
   commands.push_back(add_fit(app, job));
+  commands.push_back(add_fix(app, job));
 }
 
 int split_off_job(int argc, char** argv, std::vector<std::string>& job) {
   const std::string_view command = argc < 2 ? "" : argv[1];
-  if (command != "run" && command != "fit") return argc;
+  if (command != "run" && command != "fit" && command != "fix") return argc;
   for (int at = 2; at < argc; ++at) {
     const std::string_view word = argv[at];
     if (word == "--" || !word.starts_with('-')) {

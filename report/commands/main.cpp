@@ -39,6 +39,7 @@ int dispatch(int argc, char** argv) {
   app.footer(
       "Examples:\n"
       "  whyoom run -- python train.py\n"
+      "  whyoom fix -o fix.patch -- python train.py\n"
       "  whyoom report . --format html -o oom.html\n"
       "  whyoom explain slurm-4711.out\n"
       "Each command has a --help of its own.");

@@ -92,6 +92,8 @@ std::vector<std::string> assumptions_of(const Trial& trial, const Answer& answer
   return all;
 }
 
+}  // namespace
+
 std::string part_not_run(const Trial& trial, const Runner& runner, uint32_t steps) {
   if (trial.stop == Stop::kEnded || (trial.stop == Stop::kRepeats && runner.is_endless()))
     return {};
@@ -103,7 +105,16 @@ std::string part_not_run(const Trial& trial, const Runner& runner, uint32_t step
   return what + ", such as validation or saving, may need more. --to-end runs all of it.";
 }
 
-}  // namespace
+uint32_t steps_in(const Trial& trial) {
+  uint32_t steps = 0;
+  for (const Process& process : trial.processes)
+    steps = std::max(steps, std::max(process.step, 1U) - 1);
+  return trial.reached.step != 0 ? trial.reached.step - 1 : steps;
+}
+
+bool is_open_ended(const Trial& trial) {
+  return (trial.stop != Stop::kEnded && trial.stop != Stop::kAsked) || has_note(trial, "shortened");
+}
 
 int64_t Answer::room_on(const Gpu& gpu) const {
   return gpu.name.empty() ? gpu.bytes : gpu.bytes - buffers - (context == 0 ? gpu.context : 0);
@@ -131,17 +142,14 @@ Answer answer_from(const Trial& reference, const Smallest& smallest, const Runne
   answer.buffers = uncounted_buffers(reference);
   set_peak(smallest.trial, runner.context(), answer);
   recommend(answer);
-  for (const Process& process : reference.processes)
-    answer.steps = std::max(answer.steps, std::max(process.step, 1U) - 1);
-  if (reference.reached.step != 0) answer.steps = reference.reached.step - 1;
+  answer.steps = steps_in(reference);
   answer.gpu_count = runner.world().real != 0 &&
                              reference.processes.size() >= static_cast<size_t>(runner.world().real)
                          ? runner.world().devices
                          : reference.cards_used();
   answer.stop = reference.stop;
   answer.not_run = part_not_run(reference, runner, answer.steps);
-  answer.is_open_ended = (reference.stop != Stop::kEnded && reference.stop != Stop::kAsked) ||
-                         has_note(reference, "shortened");
+  answer.is_open_ended = is_open_ended(reference);
   // A cache grows only until the generation ends.
   if (!answer.cache || reference.stop != Stop::kEnded)
     answer.growth = growth_in(reference, answer.needs);

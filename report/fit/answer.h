@@ -64,6 +64,10 @@ struct Answer {
   Suitability verdict_on(const Gpu& gpu) const;
 };
 
+uint32_t steps_in(const Trial& trial);
+bool is_open_ended(const Trial& trial);
+std::string part_not_run(const Trial& trial, const Runner& runner, uint32_t steps);
+
 // `reference` is the trial that decided how far to run.
 Answer answer_from(const Trial& reference, const Smallest& smallest, const Runner& runner);
 

@@ -53,7 +53,8 @@ int64_t with_uneven_limit(int64_t free) {
   return (free - tensorflow_reserve(free)) % (2 * kMiB) == 0 ? free + kMiB : free;
 }
 
-// What the job's pools and blocks took of the fullest card, without its context.
+}  // namespace
+
 int64_t reserved_bytes(const Trial& trial) {
   std::map<Text, int64_t> by_card;
   for (const Process& process : trial.processes) {
@@ -69,8 +70,6 @@ int64_t reserved_bytes(const Trial& trial) {
   for (const auto& [card, bytes] : by_card) most = std::max(most, bytes);
   return most;
 }
-
-}  // namespace
 
 int64_t least_possible(const Moment& peak) {
   int64_t bytes = 0;

@@ -12,6 +12,9 @@ constexpr int kPrecisionPercent = 3;
 // No smaller pool can do for PyTorch. Libraries fall back to methods without a workspace.
 int64_t least_possible(const Moment& peak);
 
+// What the job's pools and blocks took of the fullest card, without its context.
+int64_t reserved_bytes(const Trial& trial);
+
 struct Smallest {
   Trial trial;
   int precision;  // more than that, where the runs were too many

@@ -186,14 +186,13 @@ void follow(pid_t job, const fs::path& folder, RecordingFolder& recordings, Pace
   trial.reached = pace.horizon().step != 0 && trial.status != 0 ? pace.horizon() : Horizon{true};
 }
 
-std::string last_line_of(std::string_view output) {
-  constexpr size_t kLongest = 160;
-  std::string last = "it failed";
-  std::istringstream lines{std::string(output)};
-  for (std::string line; std::getline(lines, line);) {
-    if (!line.empty() && !line.starts_with("whyoom: ")) last = line;
-  }
-  return shortened(printable(last), kLongest);
+// A file that may only be read is replaced too.
+void write_over(const fs::path& path, const std::string& text) {
+  const fs::perms mode = fs::status(path).permissions();
+  fs::remove(path);
+  if (!(std::ofstream(path, std::ios::binary) << text).flush())
+    throw UserError(fmt::format("cannot patch a throwaway copy of {}", path.filename().string()));
+  fs::permissions(path, mode);
 }
 
 std::string outcome_text(const Trial& trial) {
@@ -253,37 +252,52 @@ Runner::Runner(const Options& options, const std::optional<Gpu>& gpu)
   await_signals();
 }
 
+Runner Runner::counting_from(int runs) const {
+  Runner copy = *this;
+  copy.runs_ = runs;
+  return copy;
+}
+
 Trial Runner::run(const std::vector<std::string>& command, int64_t card, Horizon horizon,
-                  const std::string& label) {
+                  const std::string& label, const Setup& setup) {
   // To wait again for what did not come would only take time.
   const bool is_known = horizon.is_open() && repeats_by_;
-  Trial trial = run_once(command, card, is_known ? repeats_by_.value_or(horizon) : horizon);
+  Trial trial = run_once(command, card, is_known ? repeats_by_.value_or(horizon) : horizon, setup);
   if (is_known && trial.stop == Stop::kAsked) trial.stop = Stop::kRepeats;
   if (trial.stop == Stop::kRepeats && trial.has_run()) repeats_by_ = trial.reached;
   is_endless_ |= has_note(trial, "endless");
   log_info(fmt::format("run {}: {}: {}", ++runs_, label, outcome_text(trial)));
   // Cards that no rank uses can only be meant for more ranks.
-  if (runs_ == 1 && world_.real == 0 && world_.launched != 0 && world_.devices > world_.launched &&
+  if (world_.real == 0 && world_.launched != 0 && world_.devices > world_.launched &&
       std::ssize(trial.processes) == world_.launched &&
       trial.cards_used() == trial.processes.size()) {
     world_.real = std::min(world_.launched, 2);
-    return run(command, card, horizon, label);
+    return run(command, card, horizon, label, setup);
   }
   const bool has_gone_further = trial.had_settled || has_note(trial, "shortened");
   if (!covers_ || trial.status == 0 || trial.oom_in_step || !has_gone_further || !horizon.is_open())
     return trial;
   covers_ = false;
   obstacle_ = last_line_of(trial.last_output);
-  return run(command, card, horizon, label + ", until its memory repeats");
+  return run(command, card, horizon, label + ", until its memory repeats", setup);
 }
 
-Trial Runner::run_once(const std::vector<std::string>& command, int64_t card, Horizon horizon) {
+Trial Runner::run_once(const std::vector<std::string>& command, int64_t card, Horizon horizon,
+                       const Setup& setup) {
   // Both are new each time, or a run would resume from the last one's checkpoint.
   const Throwaway own;
   const fs::path& folder = own.path();
   std::optional<Sandbox> sandbox;
   if (!allowed_.are_all()) sandbox.emplace(allowed_, std::vector{Opening{folder, folder}}, command);
+  for (const auto& [path, text] : setup.files) {
+    if (!sandbox || allowed_.writes) throw std::logic_error("a real file would be patched");
+    write_over(sandbox->view_of(path), text);
+  }
+  if (setup.write_surveyor != nullptr) setup.write_surveyor(folder);
   const auto prepare = [&] {
+    for (const auto& [name, value] : setup.variables) setenv(name.c_str(), value.c_str(), 1);
+    if (setup.write_surveyor != nullptr)
+      setenv("WHYOOM_SIM_SURVEY", (folder / "survey").c_str(), 1);
     setenv("WHYOOM_RUN_DIR", folder.c_str(), 1);
     setenv("WHYOOM_LOCAL_DIR", folder.c_str(), 1);
     // With a manifest, the mirrors stay.
@@ -335,8 +349,19 @@ Trial Runner::run_once(const std::vector<std::string>& command, int64_t card, Ho
     searched_ = trial.recordings;
   }
   trial.notes = end_of(folder / "notes", 16 << 20);
+  trial.survey = end_of(folder / "survey", 16 << 20);
   trial.last_output = end_of(folder / "output", 8 << 10);
   return trial;
+}
+
+std::string last_line_of(std::string_view output) {
+  constexpr size_t kLongest = 160;
+  std::string last = "it failed";
+  std::istringstream lines{std::string(output)};
+  for (std::string line; std::getline(lines, line);) {
+    if (!line.empty() && !line.starts_with("whyoom: ")) last = line;
+  }
+  return shortened(printable(last), kLongest);
 }
 
 void require_sound(const Trial& trial) {

@@ -23,6 +23,7 @@ struct Trial {
   std::vector<std::shared_ptr<const journal::Reader>> recordings;
   std::vector<Process> processes;  // in outline, one for each recording
   std::string notes;               // the simulator's
+  std::string survey;              // what `whyoom fix` had noted
   std::string last_output;
   bool had_settled = false;  // at some point, after which it was only run on to see the rest
 
@@ -45,6 +46,13 @@ struct Interrupted {
   int signal;
 };
 
+// How one run differs from the job as it is.
+struct Setup {
+  std::map<std::string, std::string> variables;
+  std::map<std::filesystem::path, std::string> files;  // by absolute path; in the sandbox alone
+  void (*write_surveyor)(const std::filesystem::path& folder) = nullptr;
+};
+
 class Runner {
  public:
   // Sets this process's environment for the job. Throws UserError.
@@ -52,7 +60,8 @@ class Runner {
 
   // Says how it went, after `label`. Throws UserError or Interrupted.
   Trial run(const std::vector<std::string>& command, int64_t card, Horizon horizon,
-            const std::string& label);
+            const std::string& label, const Setup& setup = {});
+  Runner counting_from(int runs) const;
 
   int64_t context() const { return context_; }                   // on the simulated cards
   bool is_context_chosen() const { return is_context_chosen_; }  // by the user, and not by the card
@@ -66,7 +75,8 @@ class Runner {
   const std::vector<std::shared_ptr<const journal::Reader>>& searched() const { return searched_; }
 
  private:
-  Trial run_once(const std::vector<std::string>& command, int64_t card, Horizon horizon);
+  Trial run_once(const std::vector<std::string>& command, int64_t card, Horizon horizon,
+                 const Setup& setup);
 
   Permissions allowed_;
   bool verbose_;
@@ -81,6 +91,8 @@ class Runner {
   uint32_t searched_step_ = 0;
   std::vector<std::shared_ptr<const journal::Reader>> searched_;
 };
+
+std::string last_line_of(std::string_view output);
 
 // Throws UserError with the end of the job's output, unless it ran or lacked only GPU memory.
 void require_sound(const Trial& trial);

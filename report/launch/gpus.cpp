@@ -43,6 +43,18 @@ const std::vector<Gpu>& known_gpus() {
   return gpus;
 }
 
+Gpu gpu_like(const std::string& name, int64_t bytes) {
+  Gpu found{"", bytes};
+  for (const Gpu& gpu : known_gpus()) {
+    const std::string family =
+        gpu.name.ends_with("GB") ? gpu.name.substr(0, gpu.name.rfind('-')) : gpu.name;
+    if (plain(name).starts_with(plain(family)) && std::abs(gpu.bytes - bytes) < bytes / 10)
+      found = gpu;
+  }
+  found.bytes = bytes;
+  return found;
+}
+
 Gpu find_gpu(const std::string& text, std::string_view option) {
   std::vector<std::string> names;
   std::vector<std::string> variants;

@@ -20,6 +20,9 @@ struct Gpu {
 // Smallest first.
 const std::vector<Gpu>& known_gpus();
 
+// A card as the driver names it. It has our name for it only if we know one of about that size.
+Gpu gpu_like(const std::string& name, int64_t bytes);
+
 // A size, or a name in any case and with any punctuation. Throws UserError, about `option`.
 Gpu find_gpu(const std::string& text, std::string_view option);
 

@@ -81,6 +81,19 @@ bool Nvml::add_users(const char* list, void* device, std::vector<User>& users) c
   return false;
 }
 
+std::optional<std::pair<std::string, uint64_t>> Nvml::model(unsigned index) const {
+  void* device = nullptr;
+  char name[96] = {};
+  char uuid[96] = {};
+  if (call("nvmlDeviceGetHandleByIndex_v2", index, &device) != kSuccess ||
+      call("nvmlDeviceGetName", device, name, 95U) != kSuccess ||
+      call("nvmlDeviceGetUUID", device, uuid, 95U) != kSuccess)
+    return std::nullopt;
+  const std::optional<Card> found = card(uuid + std::string_view("GPU-").size());
+  if (!found || !found->capacity) return std::nullopt;
+  return std::pair(std::string(name), *found->capacity);
+}
+
 std::optional<Nvml::Card> Nvml::card(const std::string& uuid) const {
   void* device = nullptr;
   const auto is_found = [&](const char* prefix) {

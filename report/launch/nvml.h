@@ -32,6 +32,8 @@ class Nvml {
 
   // By the 32 hexadecimal digits and 4 hyphens of a card's or a MIG instance's UUID.
   std::optional<Card> card(const std::string& uuid) const;
+  // The name and the capacity of a card, by its number.
+  std::optional<std::pair<std::string, uint64_t>> model(unsigned index) const;
 
  private:
   template <typename... Arguments>

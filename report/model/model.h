@@ -143,6 +143,8 @@ struct Advice {
   Bound bound = Bound::kEstimate;
   std::optional<bool> is_enough{};  // to finish the step
   std::optional<bool> changes_results{};
+  std::string_view remedy{};  // its id in `whyoom fix`, if that can write it
+  std::optional<std::pair<std::string, std::string>> variable{};  // if setting this is all it takes
 };
 
 using journal::Through;

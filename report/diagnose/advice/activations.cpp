@@ -35,29 +35,29 @@ std::string call_for(const Case& it, const Text& model, const std::string& block
                                 has_remat ? "keras.remat" : "tf.recompute_grad", "jax.checkpoint"));
 }
 
+}  // namespace
+
 std::string batch_text(const Case& it, int64_t from, int64_t to) {
   const Facts& facts = it.facts;
   std::string lower = fmt::format("Lower the batch from {} to {}", from, to);
   const int64_t times = (from + to - 1) / to;
   if (facts.any_mentions({"transformers/trainer.py"})) {
-    return facts.is_training() ? fmt::format(
-                                     "{}: per_device_train_batch_size, with {} times the "
-                                     "gradient_accumulation_steps",
-                                     lower, times)
-           : mentions(facts.oom.request.origin, {"evaluation_loop"})
-               ? lower + ": per_device_eval_batch_size"
-               : lower;
+    if (mentions(facts.oom.request.origin, {"evaluation_loop"}))
+      return fmt::format("{}: per_device_eval_batch_size={}", lower, to);
+    if (!facts.is_training()) return lower;
+    return fmt::format(
+        "{}: per_device_train_batch_size={}, with {} times the gradient_accumulation_steps", lower,
+        to, times);
   }
+  const bool is_keras = facts.any_mentions({"/keras/", "/tf_keras/"});
+  if (is_keras) lower += fmt::format(": batch_size={}", to);
   if (!facts.is_training()) return lower;
   if (facts.any_mentions({"/lightning/", "/pytorch_lightning/"}))
     return fmt::format("{}, with {} times the accumulate_grad_batches", lower, times);
-  if (facts.is(Framework::kTensorFlow) && facts.is_at_least("Keras", {3, 0}) &&
-      facts.any_mentions({"/keras/"}))
-    return lower + ", with the optimizer's gradient_accumulation_steps";
+  if (facts.is_at_least("Keras", {3, 0}) && facts.any_mentions({"/keras/"}))
+    return fmt::format("{}, with gradient_accumulation_steps={} in the optimizer", lower, times);
   return lower + ", and accumulate gradients";
 }
-
-}  // namespace
 
 Offer checkpointing(const Case& it) {
   const Facts& facts = it.facts;

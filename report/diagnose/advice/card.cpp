@@ -10,6 +10,13 @@ Advice freeing(const Case& it, std::string text, Bound bound = Bound::kAtMost) {
   return it.removing(std::move(text), bound, false);
 }
 
+Advice setting(const Case& it, const std::string& name, const std::string& value,
+               std::string_view more = "") {
+  Advice advice = freeing(it, fmt::format("Set {}={}{}", name, value, more));
+  advice.variable = {name, value};
+  return advice;
+}
+
 Offer grow_on_demand(const Case& it) {
   const Framework idle =
       std::ranges::find(it.facts.oom.moment.pools, it.claim.example->pool, &Pool::place)->framework;
@@ -19,14 +26,14 @@ Offer grow_on_demand(const Case& it) {
   if (idle == Framework::kJax) {
     if (!it.facts.jax_preallocates())
       return freeing(it, "Keep JAX off the card: set JAX_PLATFORMS=cpu");
-    return freeing(it, fmt::format("Set XLA_PYTHON_CLIENT_PREALLOCATE=false{}",
-                                   is_second ? ", or JAX_PLATFORMS=cpu" : ""));
+    return setting(it, "XLA_PYTHON_CLIENT_PREALLOCATE", "false",
+                   is_second ? ", or JAX_PLATFORMS=cpu" : "");
   }
   const char* hide = "tf.config.set_visible_devices([], \"GPU\")";
   if (it.facts.setting("TF_FORCE_GPU_ALLOW_GROWTH") == "true")
     return freeing(it, fmt::format("Hide the card from TensorFlow: {}", hide));
-  return freeing(it, fmt::format("Set TF_FORCE_GPU_ALLOW_GROWTH=true{}{}",
-                                 is_second ? ", or hide the card: " : "", is_second ? hide : ""));
+  return setting(it, "TF_FORCE_GPU_ALLOW_GROWTH", "true",
+                 is_second ? fmt::format(", or hide the card: {}", hide) : "");
 }
 
 Offer leave_room_outside(const Case& it) {
@@ -49,6 +56,7 @@ Offer leave_room_outside(const Case& it) {
 Offer raise_the_limit(const Case& it) {
   const char* jax = it.facts.setting("XLA_CLIENT_MEM_FRACTION") ? "XLA_CLIENT_MEM_FRACTION"
                                                                 : "XLA_PYTHON_CLIENT_MEM_FRACTION";
+  if (it.facts.is(Framework::kJax)) return setting(it, jax, "0.95");
   const bool is_in_settings =
       contains(it.facts.setting("PYTORCH_CUDA_ALLOC_CONF"), "memory_fraction") ||
       contains(it.facts.setting("PYTORCH_ALLOC_CONF"), "memory_fraction");
@@ -59,7 +67,7 @@ Offer raise_the_limit(const Case& it) {
                                          : "torch.cuda.set_per_process_memory_fraction"),
               "Raise or remove memory_limit or per_process_gpu_memory_fraction, unless your site "
               "set it",
-              fmt::format("Set {}=0.95", jax)));
+              ""));
 }
 
 Text pytorchs_allocator(const Facts& facts) {
@@ -74,25 +82,26 @@ Text pytorchs_allocator(const Facts& facts) {
   const bool expands = facts.is_at_least("PyTorch", {2, 1});
   if (!expands && splits) return std::nullopt;
   const bool keeps = before && !before->empty() && !splits && !contains(before, "expandable");
-  return fmt::format("Set PYTORCH_CUDA_ALLOC_CONF={}{}", keeps ? *before + "," : "",
+  return fmt::format("{}{}", keeps ? *before + "," : "",
                      expands ? "expandable_segments:True" : "max_split_size_mb:128");
 }
 
 Offer another_allocator(const Case& it) {
   const Facts& facts = it.facts;
-  Text text;
   if (facts.is(Framework::kTensorFlow)) {
-    if (facts.setting("TF_GPU_ALLOCATOR") != "cuda_malloc_async")
-      text = "Set TF_GPU_ALLOCATOR=cuda_malloc_async";
-  } else if (!facts.is(Framework::kJax)) {
-    text = pytorchs_allocator(facts);
-  } else if (facts.jax_allocator() == "bfc" && !facts.jax_preallocates()) {
-    text = "Remove XLA_PYTHON_CLIENT_PREALLOCATE=" +
-           facts.setting("XLA_PYTHON_CLIENT_PREALLOCATE").value_or("");
-  } else if (facts.jax_allocator() == "bfc") {
-    text = "Set XLA_PYTHON_CLIENT_ALLOCATOR=cuda_async";
+    if (facts.setting("TF_GPU_ALLOCATOR") == "cuda_malloc_async") return {};
+    return setting(it, "TF_GPU_ALLOCATOR", "cuda_malloc_async");
   }
-  return text ? Offer(freeing(it, *text)) : std::nullopt;
+  if (!facts.is(Framework::kJax)) {
+    const Text value = pytorchs_allocator(facts);
+    return value ? Offer(setting(it, "PYTORCH_CUDA_ALLOC_CONF", *value)) : Offer();
+  }
+  if (facts.jax_allocator() != "bfc") return {};
+  if (facts.jax_preallocates()) return setting(it, "XLA_PYTHON_CLIENT_ALLOCATOR", "cuda_async");
+  Advice advice = setting(it, "XLA_PYTHON_CLIENT_PREALLOCATE", "true");
+  advice.text = "Remove XLA_PYTHON_CLIENT_PREALLOCATE=" +
+                facts.setting("XLA_PYTHON_CLIENT_PREALLOCATE").value_or("");
+  return advice;
 }
 
 constexpr Remedy kRemedies[] = {
@@ -125,15 +134,15 @@ constexpr Remedy kRemedies[] = {
                                       it.claim.origin().library.value_or("other code"), it.line()),
                           Bound::kAtMost);
      }},
-    {Sign::kChosenCap, raise_the_limit},
-    {Sign::kDefaultCap, raise_the_limit},
+    {Sign::kChosenCap, raise_the_limit, "lift-cap"},
+    {Sign::kDefaultCap, raise_the_limit, "lift-cap"},
     {Sign::kUnreleased,
      [](const Case& it) -> Offer {
        return freeing(
            it,
            "Call torch.cuda.empty_cache() just before the capture, and give all graphs one pool");
      }},
-    {Sign::kHoles, another_allocator},
+    {Sign::kHoles, another_allocator, "allocator"},
     {Sign::kHoles,
      [](const Case& it) -> Offer {
        return it.removing("Keep tensor sizes the same from step to step, as by padding",

@@ -64,6 +64,7 @@ std::vector<Advice> advice_for(const Facts& facts, const Claim& claim) {
         return contains(earlier.text, advice->text.substr(1));
       };
       if (!advice || std::ranges::any_of(all, includes_it)) continue;
+      advice->remedy = remedy.id;
       if (advice->saving) advice->saving = std::min(*advice->saving, claim.in_all());
       // A log's request stands for more of its kind, by an amount that is unknown.
       if (advice->saving <= 0 ||

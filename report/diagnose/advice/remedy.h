@@ -27,6 +27,7 @@ using Offer = std::optional<Advice>;
 struct Remedy {
   Sign sign;
   Offer (*offer)(const Case&);
+  std::string_view id{};  // in `whyoom fix`, if that can write it
 };
 
 // For each sign, best first.

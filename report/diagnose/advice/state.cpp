@@ -37,7 +37,9 @@ Offer step_one_by_one(const Case& it) {
   if (!facts.is_from_log &&
       (temporaries <= 0 || scaled(std::max(at_update, at_forward), 1.05) > facts.room))
     return {};
-  return Advice{"Pass foreach=False to " + facts.oom.optimizer.value_or("the optimizer"),
+  return Advice{is_trainers(facts)
+                    ? "Set optim=\"adamw_torch_fused\""
+                    : "Pass foreach=False to " + facts.oom.optimizer.value_or("the optimizer"),
                 trained,
                 Bound::kAtMost,
                 {},
@@ -165,21 +167,23 @@ constexpr Remedy kRemedies[] = {
            "Donate the old state with jax.jit(donate_argnums=), and do not use it again",
            Bound::kAtMost, false);
      }},
-    {Sign::kUndonated, factored_optimizer},
-    {Sign::kTrainedState, shard_what_is_replicated},
-    {Sign::kTrainedState, step_one_by_one},
-    {Sign::kTrainedState, factored_optimizer},
+    {Sign::kUndonated, factored_optimizer, "smaller-optimizer"},
+    {Sign::kTrainedState, shard_what_is_replicated, "shard"},
+    {Sign::kTrainedState, step_one_by_one, "unbatched-step"},
+    {Sign::kTrainedState, factored_optimizer, "smaller-optimizer"},
     {Sign::kTrainedState,
      [](const Case& it) -> Offer {
        const Text& name = it.facts.oom.optimizer;
        if (!it.facts.is(Framework::kPyTorch) || !contains(name, "Adam") || contains(name, "8bit") ||
            contains(name, "bitsandbytes"))
          return {};
-       return Advice{"Use bitsandbytes' AdamW8bit",
-                     scaled(with_due(it.facts, Use::kOptimizer), 0.75),
-                     Bound::kEstimate,
-                     {},
-                     true};
+       return Advice{
+           fmt::format("Use {}, after pip install bitsandbytes",
+                       is_trainers(it.facts) ? "optim=\"adamw_8bit\"" : "bitsandbytes' AdamW8bit"),
+           scaled(with_due(it.facts, Use::kOptimizer), 0.75),
+           Bound::kEstimate,
+           {},
+           true};
      }},
     {Sign::kTrainedState,
      [](const Case& it) -> Offer {
@@ -190,13 +194,13 @@ constexpr Remedy kRemedies[] = {
                      .changes_results = true};
      }},
     {Sign::kTrainedState, shard_otherwise},
-    {Sign::kBareWeights, shard_what_is_replicated},
-    {Sign::kBareWeights, half_precision},
+    {Sign::kBareWeights, shard_what_is_replicated, "shard"},
+    {Sign::kBareWeights, half_precision, "half-weights"},
     {Sign::kBareWeights, quantize},
     {Sign::kBareWeights, shard_otherwise},
     {Sign::kEngineCache, engine_flags},
     {Sign::kKeysAndValues, engine_flags},
-    {Sign::kKeysAndValues, fewer_sequences},
+    {Sign::kKeysAndValues, fewer_sequences, "fewer-sequences"},
     {Sign::kKeysAndValues,
      [](const Case& it) -> Offer {
        return it.claim.origin().dtype == "float32"

@@ -1,5 +1,6 @@
 // Remedies for what a step needs.
 #include <algorithm>
+#include <bit>
 
 #include "report/diagnose/advice/activations.h"
 
@@ -63,8 +64,9 @@ Offer fewer_rows(const Case& it) {
   if (batch < chunks || rank_of(it.claim.origin()) == 0 ||
       extent_of(it.claim.origin(), 0) % batch != 0)
     return {};
-  return it.shrinking(fmt::format("Lower the batch from {} to {} or less", batch, batch / chunks),
-                      1 - 1 / static_cast<double>(chunks));
+  const auto to = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(batch / chunks)));
+  return it.shrinking(batch_text(it, batch, to),
+                      1 - static_cast<double>(to) / static_cast<double>(batch));
 }
 
 Offer in_chunks(const Case& it) {
@@ -216,7 +218,7 @@ constexpr Remedy kRemedies[] = {
      }},
     {Sign::kHugeRequest, fused_attention},
     {Sign::kHugeRequest, check_the_shapes},
-    {Sign::kHugeRequest, tile_the_decoder},
+    {Sign::kHugeRequest, tile_the_decoder, "tiling"},
     {Sign::kHugeRequest, fewer_rows},
     {Sign::kHugeRequest, in_chunks},
     {Sign::kLogits,
@@ -230,21 +232,23 @@ constexpr Remedy kRemedies[] = {
      [](const Case& it) -> Offer {
        const bool applies = it.facts.any_mentions({"transformers/trainer.py"}) &&
                             !it.facts.any_mentions({"/liger_kernel/"});
-       return applies ? Offer(Advice{"Set use_liger_kernel=True"}) : Offer();
+       return applies ? Offer(Advice{"Set use_liger_kernel=True, after pip install liger-kernel"})
+                      : Offer();
      }},
-    {Sign::kLargeLayer, tile_the_decoder},
+    {Sign::kLargeLayer, tile_the_decoder, "tiling"},
     {Sign::kLargeLayer, smaller_layer},
-    {Sign::kActivations, tile_the_decoder},
-    {Sign::kActivations, rematerialize_the_scan},
-    {Sign::kActivations, smaller_batch},
+    {Sign::kActivations, tile_the_decoder, "tiling"},
+    {Sign::kActivations, rematerialize_the_scan, "checkpoint"},
+    {Sign::kActivations, smaller_batch, "accumulate"},
     {Sign::kActivations,
      [](const Case& it) { return it.facts.batch == 1 ? checkpointing(it) : smaller_inputs(it); }},
     {Sign::kActivations, drop_the_last_output},
     {Sign::kActivations,
      [](const Case& it) {
        return it.facts.batch == 1 || rematerialize_the_scan(it) ? Offer() : checkpointing(it);
-     }},
-    {Sign::kActivations, mixed_precision},
+     },
+     "checkpoint"},
+    {Sign::kActivations, mixed_precision, "mixed-precision"},
     {Sign::kActivations, no_tuning},
     {Sign::kActivations,
      [](const Case& it) { return it.facts.batch == 1 ? smaller_inputs(it) : Offer(); }},
