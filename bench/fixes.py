@@ -99,7 +99,8 @@ def try_fix(job: Job, whyoom: str, cache: Path) -> dict[str, Any]:
             return answer
         subprocess.run(["patch", "-p1"], input=answer["patch"] or "", check=True, **options)
         changed = {**variables, **answer["environment"]}
-        run = [whyoom, "run", "--simulate", job.gpu, "--", *answer["command"]]
+        devices = "2" if "--nproc-per-node" in command else "1"
+        run = [whyoom, "run", "--simulate", job.gpu, "--devices", devices, "--", *answer["command"]]
         done = subprocess.run(run, env=changed, **options)
         answer["runs_on_card"] = done.returncode == 0 and "out of memory" not in done.stderr
         if job.has_tiny_form and not any(one["changes_results"] for one in answer["changes"]):
@@ -112,7 +113,7 @@ def try_fix(job: Job, whyoom: str, cache: Path) -> dict[str, Any]:
 def main(whyoom: str, cache: str, *names: str) -> int:
     chosen = [job for job in jobs() if not names or job.name in names]
     answers = []
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         for one in pool.map(lambda job: try_fix(job, whyoom, Path(cache)), chosen):
             answers.append(one)
             print(json.dumps(one), file=sys.stderr, flush=True)

@@ -9,13 +9,15 @@
 #include <numeric>
 #include <string_view>
 
+#include "journal/engine.h"
+
 namespace whyoom::journal {
 
 constexpr std::string_view kMagic = "\x89whyoom\n";
 constexpr std::string_view kExtension = ".rec";
 constexpr uint32_t kVersion = 2;
-// Version 1 has zeros for Slot::holder, holding and is_trained, and for Header::delivery and
-// searches. It has other figures in History::unused.
+// Version 1 has zeros for Slot::holder, holding and is_trained, and for Header::delivery,
+// searches and engine. It has other figures in History::unused.
 constexpr uint32_t kOldestVersion = 1;
 
 constexpr size_t kHeaderBytes = 128 << 10;
@@ -68,7 +70,8 @@ enum class Memory : uint8_t {
   kGraph,
   kManaged,
   kImported,
-  kPinned
+  kPinned,
+  kAsleep,  // a range of a pool's that has been unmapped
 };
 constexpr bool is_off_card(Memory memory) { return memory >= Memory::kManaged; }
 
@@ -81,8 +84,9 @@ enum class Role : uint8_t {
   kInput,
   kWorkspace,
   kCommunication,
+  kCache,  // of keys and values. It is not recorded: a report tells it by the stack
 };
-constexpr size_t kRoles = 8;
+constexpr size_t kRoles = 8;  // that are recorded
 
 enum class Phase : uint8_t { kNone, kForward, kBackward, kOptimizer };
 
@@ -408,6 +412,7 @@ struct Header {
   Surroundings surroundings;
   Delivery delivery;
   Search searches[kOomSlots];  // in the places of their OOMs
+  Engine engine;
 
   uint64_t allocations() const {
     uint64_t total = 0;
@@ -459,7 +464,7 @@ struct Header {
     return !is_deferred && allocations() > last.allocations_before + kManyAllocations;
   }
 };
-static_assert(sizeof(Header) == 62144 && sizeof(Header) <= kSymbolsOffset);
+static_assert(sizeof(Header) == 62400 && sizeof(Header) <= kSymbolsOffset);
 
 // Ends a live recording's memory, and is in no file. The job prints it as it exits.
 struct Outbox {

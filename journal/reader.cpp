@@ -135,6 +135,7 @@ void Reader::read_header() {
   if (!is_whole(header_.fault) || header_.fault.moment.device >= kMaxGpus) header_.fault.clock = 0;
   check_totals(header_.fault.moment);
   if (!is_whole(header_.searches)) std::ranges::fill(header_.searches, Search{});
+  if (!is_whole(header_.engine) || !header_.engine.is_possible()) header_.engine = {};
   Surroundings& outside = header_.surroundings;
   if (!is_whole(outside)) outside = {};
   for (const std::span<Survey> surveys : std::initializer_list<std::span<Survey>>{
@@ -175,7 +176,7 @@ void Reader::read_chunks() {
   uint64_t total = 0;
   const size_t dropped = std::erase_if(slots_, [&](const Slot& slot) {
     return slot.device >= kMaxDevices || slot.pool >= kMaxPools || slot.kind > Kind::kOffCard ||
-           slot.memory > Memory::kPinned ||
+           slot.memory > Memory::kAsleep ||
            (slot.kind == Kind::kOffCard) != is_off_card(slot.memory) ||
            slot.bytes > kMaxAllocationBytes || total > kMaxTotalBytes || (total += slot.bytes) == 0;
   });

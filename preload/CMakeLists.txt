@@ -1,8 +1,8 @@
 add_library(whyoom SHARED
-  adapters.cpp blocks.cpp driver.cpp ending.cpp error_stream.cpp launch.cpp linker.cpp
+  adapters.cpp blocks.cpp driver.cpp ending.cpp engine.cpp error_stream.cpp launch.cpp linker.cpp
   loaded_objects.cpp loader.cpp message.cpp native_stack.cpp placement.cpp pool.cpp private_heap.cpp
   recorder.cpp scope.S scope.cpp secrets.cpp short_lock.cpp steps.cpp thread_state.cpp unwinder.cpp
-  watcher.cpp
+  sleep.cpp unrecorded.cpp watcher.cpp
   ../cupti/library.cpp ../cupti/source.cpp
   cuda/arrays.cpp cuda/driver_state.cpp cuda/contexts.cpp cuda/faults.cpp cuda/graphs.cpp cuda/hooks.cpp
   cuda/imports.cpp cuda/plain.cpp cuda/stream_ordered.cpp cuda/virtual_memory.cpp

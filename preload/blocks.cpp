@@ -178,6 +178,15 @@ void context_refused(int device, std::string_view call) {
   record_refusal(*recorder, *request, journal::kUnknown, call);
 }
 
+uint64_t start_refused() {
+  Recorder* recorder = Recorder::active();
+  const int device = driver::current_device().value_or(0);
+  if (recorder == nullptr || !recorder->use_device(device)) return 0;
+  record_refusal(*recorder, {device}, journal::kUnknown, {});
+  const Recorder::Locked journal = recorder->journal();
+  return journal->header().last_failure_clock();
+}
+
 std::optional<journal::Slot> block_freeing(uint64_t key) {
   Recorder* recorder = Recorder::active();
   if (recorder == nullptr || key == 0) return std::nullopt;

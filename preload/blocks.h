@@ -27,6 +27,8 @@ bool block_allocated(const Block& block);
 // `call` is for one that asks for no memory itself.
 void block_refused(const Block& block, std::string_view call = {});
 void context_refused(int device, std::string_view call);
+// An engine will not start. Gives the clock of the OOM that stands for that, or zero.
+uint64_t start_refused();
 
 // A free is recorded before the real call, since another thread may be given the address as soon
 // as that returns. `block_freed` follows the call, and undoes the record if the call failed.

@@ -13,6 +13,7 @@
 #include "preload/adapters.h"
 #include "preload/cuda/handlers.h"
 #include "preload/driver.h"
+#include "preload/engine.h"
 #include "preload/error_stream.h"
 #include "preload/holders/search.h"
 #include "preload/launch.h"
@@ -96,6 +97,19 @@ void Recorder::note_error_stream() {
   journal::FileId& noted = writer_.header().delivery.error_stream;
   journal::publish(noted.device, chosen.device);
   journal::publish(noted.inode, chosen.inode);
+}
+
+// With no lock, as the thread that prints may hold it.
+void Recorder::note_engine() {
+  journal::Header& about = writer_.header();
+  about.engine = engine::said();
+  // An engine's workers have their ranks from no variable.
+  const auto ranks = about.engine[journal::Engine::kRanks];
+  if (const auto rank = about.engine[journal::Engine::kRank];
+      rank && ranks != 1 && own_rank() < 0) {
+    about.rank = static_cast<int32_t>(*rank);
+    about.launch.world_size = ranks.value_or(0);
+  }
 }
 
 // The job may be gone a moment after it fails, and with it the chance to see what it used.
@@ -194,6 +208,7 @@ void Recorder::read_settings() {
 void Recorder::read_rank() {
   if (const int rank = own_rank(); rank >= 0) writer_.header().rank = rank;
   writer_.header().launch = own_launch();
+  note_engine();
 }
 
 // `whyoom run` learns of its recordings from a file that it names in WHYOOM_MANIFEST.

@@ -89,6 +89,7 @@ class Recorder {
   journal::Outbox& outbox() const { return writer_.store().outbox(); }
   int watcher() { return journal::observe(header().delivery.watcher); }
   void note_error_stream();
+  void note_engine();
   void count_open_calls(int change) { std::atomic_ref(writer_.header().open_calls) += change; }
 
   // What the header said as the process ended.

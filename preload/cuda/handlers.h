@@ -19,6 +19,7 @@ struct Event {
   const void* caller;  // null in a callback
   int status = kSuccess;
   std::optional<journal::Slot> freed{};  // by `before`, and to be put back if the call fails
+  bool is_pools = false;                 // the memory that is unmapped, as `before` found
 
   template <typename T>
   T& at(size_t index) const {
@@ -56,7 +57,7 @@ extern const Handler kAllocateAsync, kAllocateFromPool, kAskForFree, kCreatePool
 extern const Handler kAddAllocationNode, kAddNode, kAddNodeWithEdges, kRunGraph, kTrimGraphs;
 // virtual_memory.cpp
 extern const Handler kCreateVirtual, kImportVirtual, kRetainVirtual, kReleaseVirtual, kMapVirtual,
-    kUnmapVirtual;
+    kUnmapVirtual, kFreeAddresses;
 // contexts.cpp
 extern const Handler kInitialize, kRetainPrimary, kReleasePrimary, kResetPrimary, kCreateContext2,
     kCreateContext3, kCreateContext4, kDestroyContext, kGiveWay;

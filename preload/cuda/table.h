@@ -72,6 +72,7 @@
   X(cuMemRetainAllocationHandle, kRetainVirtual, "cuMemRetainAllocationHandle", 0, "w")            \
   X(cuMemRelease, kReleaseVirtual, "cuMemRelease", 0, "w")                                         \
   X(cuMemMap, kMapVirtual, "cuMemMap", 0, "wwww")                                                  \
+  X(cuMemAddressFree, kFreeAddresses, "cuMemAddressFree", 0, "ww") \
   X(cuMemUnmap, kUnmapVirtual, "cuMemUnmap", 0, "ww")                                              \
                                                                                                    \
   X(cuInit, kInitialize, "cuInit", 0, "")                                                          \

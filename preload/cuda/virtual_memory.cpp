@@ -5,6 +5,10 @@
 #include "preload/cuda/driver_state.h"
 #include "preload/cuda/handlers.h"
 #include "preload/cuda/layouts.h"
+#include "preload/driver.h"
+#include "preload/sleep.h"
+#include "preload/thread_state.h"
+#include "preload/torch/adapter.h"
 
 namespace whyoom::cuda {
 namespace {
@@ -56,12 +60,14 @@ void retained(Event& event) {
 // (address, bytes, offset, handle)
 void mapped(Event& event) {
   if (event.status != kSuccess) return;
+  const bool is_waking = sleep::mapped(event.words[0]);
   uint64_t import_key = 0;
   {
     DriverState& state = DriverState::get();
     const std::lock_guard lock(state.mutex);
     const auto found = state.virtuals.find(event.words[3]);
     if (found == state.virtuals.end()) return;
+    if (is_waking) block_freeing(found->second.key);  // the pool counts it already
     ++found->second.references;
     state.mappings[event.words[0]] = {event.words[1], event.words[3]};
     if (std::exchange(found->second.awaits_size, false)) import_key = found->second.key;
@@ -87,12 +93,24 @@ void releasing(Event& event) {
   settle(event, dead);
 }
 
+bool is_a_pools(DriverState& state, uint64_t address) {
+  const auto mapping = state.mappings.find(address);
+  Recorder* recorder = Recorder::active();
+  if (mapping == state.mappings.end() || recorder == nullptr) return false;
+  const auto own = state.virtuals.find(mapping->second.handle);
+  const Recorder::Locked journal = recorder->journal();
+  const journal::Slot* block =
+      own != state.virtuals.end() ? journal->find_block(own->second.key) : nullptr;
+  return block != nullptr && block->kind == journal::Kind::kPoolBlock;
+}
+
 // One call may cover several adjacent mappings, but the driver refuses a part of one.
 void unmapping(Event& event) {
   std::vector<journal::Slot> dead;
   {
     DriverState& state = DriverState::get();
     const std::lock_guard lock(state.mutex);
+    event.is_pools = is_a_pools(state, event.words[0]);
     const uint64_t end = event.words[0] + event.words[1];
     auto next = state.mappings.find(event.words[0]);
     for (; next != state.mappings.end() && next->first + next->second.bytes <= end;
@@ -104,7 +122,26 @@ void unmapping(Event& event) {
 }
 
 void dropped(Event& event) {
-  if (event.freed) block_freed(*event.freed, event.status == kSuccess);
+  if (event.freed) return block_freed(*event.freed, event.status == kSuccess);
+  // Its block was not known by its handle.
+  if (Recorder* recorder = sleep::device() >= 0 ? Recorder::active() : nullptr) {
+    const uint64_t free = driver::free_bytes(sleep::device());
+    recorder->journal()->device(sleep::device()).free = free;
+  }
+}
+
+// A pool that unmaps its own memory has taken it off its account.
+void unmapped(Event& event) {
+  if (event.status == kSuccess && event.caller != nullptr && torch::Adapter::active() != nullptr) {
+    const LoadedObject* caller = ThreadState::get().objects.at(event.caller);
+    if (caller != nullptr && !caller->file_name().starts_with(torch::kPoolLibrary))
+      sleep::unmapped(event.words[0], event.words[1], event.is_pools);
+  }
+  dropped(event);
+}
+
+void addresses_freed(Event& event) {
+  if (event.status == kSuccess) sleep::addresses_freed(event.words[0], event.words[1]);
 }
 
 }  // namespace
@@ -114,6 +151,8 @@ const Handler kImportVirtual{Family::kMemory, imported};
 const Handler kRetainVirtual{Family::kMemory, retained};
 const Handler kMapVirtual{Family::kMemory, mapped};
 const Handler kReleaseVirtual{Family::kMemory, dropped, releasing};
-const Handler kUnmapVirtual{Family::kMemory, dropped, unmapping};
+const Handler kUnmapVirtual{Family::kMemory, unmapped, unmapping};
+// Also within the cudaFree of another interposer.
+const Handler kFreeAddresses{Family::kOther, addresses_freed};
 
 }  // namespace whyoom::cuda

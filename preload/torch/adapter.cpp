@@ -7,6 +7,7 @@
 #include "preload/blocks.h"
 #include "preload/driver.h"
 #include "preload/native_stack.h"
+#include "preload/sleep.h"
 #include "preload/thread_state.h"
 
 namespace whyoom::torch {
@@ -225,6 +226,7 @@ WHYOOM_HOT_APART void Adapter::tensor_freed(uint64_t address, const PoolEvent& e
   if (recorder_.within_device(event.device, remove)) return;
   rarely([&] {
     const Recorder::Locked journal = recorder_.journal();
+    sleep::tensor_freed(address);
     // One that we never saw was made before a fork.
     if (journal::Slot* slot = journal->find_tensor(event.device, address)) {
       journal->header().devices[event.device].pool_bytes[slot->pool] = pool_bytes;

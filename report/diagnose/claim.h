@@ -8,10 +8,12 @@
 #define WHYOOM_SIGNS(X)                                      \
   X(other_ranks, kOtherRanks, kWrongDevice, kWaste)          \
   X(strangers, kStrangers, kOtherProcess, kWaste)            \
+  X(engine_cache, kEngineCache, kKvCache, kPeak)             \
   X(second_pool, kSecondPool, kTwoFrameworks, kWaste)        \
   X(preallocated, kPreallocated, kPreallocation, kWaste)     \
   X(behind_the_cache, kBehindTheCache, kOutsidePool, kWaste) \
   X(foreign_blocks, kForeignBlocks, kOutsidePool, kWaste)    \
+  X(not_the_pools, kNotThePools, kOutsidePool, kWaste)       \
   X(chosen_cap, kChosenCap, kMemoryCap, kWaste)              \
   X(default_cap, kDefaultCap, kMemoryCap, kNeed)             \
   X(unreleased, kUnreleased, kOutsidePool, kWaste)           \
@@ -22,7 +24,6 @@
   X(piling_graphs, kPilingGraphs, kKeptGraphs, kWaste)       \
   X(unbroken_graph, kUnbrokenGraph, kKeptGraphs, kWaste)     \
   X(last_graph, kLastGraph, kKeptGraphs, kWaste)             \
-  X(engine_cache, kEngineCache, kKvCache, kPeak)             \
   X(keys_and_values, kKeysAndValues, kKvCache, kPeak)        \
   X(earlier_models, kEarlierModels, kStaleModels, kWaste)    \
   X(piling_tensors, kPilingTensors, kGrowingTensors, kWaste) \

@@ -143,6 +143,7 @@ class Sorter {
   }
 
   Use use_of(const Allocation& group, const Birth& birth) const {
+    if (group.role == Role::kCache && facts_.engine.name != Engine::Name::kNone) return Use::kCache;
     if (!group.is_tensor()) return Use::kBlocks;
     switch (group.role) {
       case Role::kParameter:
@@ -277,6 +278,9 @@ void classify(Facts& facts) {
   facts.step = moment.step.value_or(moment.traced_step);
   facts.request = static_cast<int64_t>(std::min(facts.oom.request.bytes.value_or(0), kLargest));
   find_room(facts);
+  // One that logs nothing still shows in the stacks.
+  if (facts.engine.name == Engine::Name::kNone && facts.has_failed())
+    facts.engine.name = engine_of(facts.oom.request.origin);
 
   const Integrity integrity = moment.coverage.integrity;
   Groups groups =
@@ -287,7 +291,8 @@ void classify(Facts& facts) {
     facts.missing = facts.bytes_in(Use::kUnlisted) + std::abs(facts.bytes_in(Use::kUnexplained));
   }
   const size_t held = groups.size();
-  if (facts.has_failed() && (facts.request != 0 || facts.is_from_log)) add_request(facts, groups);
+  if (facts.has_failed() && (facts.request != 0 || facts.is_from_log || facts.oom.is_refusal))
+    add_request(facts, groups);
   settle_roles(facts, groups);
   const Sorter sorter(facts, groups);
   for (size_t i = 0; i < groups.size(); ++i) {

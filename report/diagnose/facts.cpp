@@ -131,6 +131,7 @@ Facts facts_of(const Process& process, const Oom& oom) {
   facts.settings = process.settings;
   facts.versions = process.versions;
   facts.device_count = process.device_count;
+  facts.engine = process.engine;
   for (const Oom& earlier : process.ooms) {
     const Phase phase = earlier.request.phase;
     if ((phase == Phase::kForward || phase == Phase::kBackward) &&

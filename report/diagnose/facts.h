@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "report/diagnose/origins.h"
+#include "report/model/engine.h"
 #include "report/model/lines.h"
 #include "report/model/versions.h"
 
@@ -20,6 +21,7 @@ enum class Use : uint8_t {
   kFresh,  // made in this step
   kOld,    // in an earlier one
   kScratch,
+  kCache,     // an engine's, which it sizes to the card
   kUnlisted,  // the pool counts them, and nothing else is known
   // The ledger's other rows.
   kBlocks,
@@ -56,15 +58,6 @@ int64_t count_of(const Parts& parts);
 const Part* largest_of(const Parts& parts);
 int64_t scaled(int64_t bytes, double factor);
 
-// vLLM's figures, where it would not start.
-struct Refusal {
-  bool lacks_its_share = false;  // of the card, before it loaded anything
-  std::optional<int64_t> tokens_wanted;
-  std::optional<int64_t> tokens_possible;
-  Bytes cache_needed;
-  Bytes cache_available;
-};
-
 struct Facts {
   // As observed.
   Oom oom;                                 // without a failure, its request is empty
@@ -76,7 +69,10 @@ struct Facts {
   std::vector<journal::Sample> timeline;  // of this device, up to the failure
   bool is_from_log = false;
   bool is_from_snapshot() const { return oom.moment.traced_step != 0; }
-  std::optional<Refusal> refusal;
+  Engine engine{};
+  Engine::Refusal refusal() const {
+    return oom.is_refusal ? engine.refusal : Engine::Refusal::kNone;
+  }
 
   // As `classify` works it out. But for the request, the parts sum to the ledger.
   std::vector<Part> parts;

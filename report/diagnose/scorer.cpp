@@ -25,7 +25,7 @@ bool lets_the_request_pass(const Facts& facts, const Claim& claim) {
 bool is_worth_saying(const Facts& facts, const Claim& own) {
   if (own.parts.empty()) return false;
   // Of a log's tensors only the request is known, and it stands for its kind.
-  if (facts.is_from_log && own.example->is_request) return true;
+  if ((facts.is_from_log || own.sign == Sign::kEngineCache) && own.example->is_request) return true;
   // What a recording lacks could outweigh anything of about its size.
   if (own.bytes() <= 2 * facts.missing) return false;
   const int64_t least =

@@ -4,6 +4,7 @@
 #include "report/diagnose/diagnosis.h"
 #include "report/explain/characters.h"
 #include "report/explain/facts.h"
+#include "report/explain/programs.h"
 #include "report/formats/phrases.h"
 
 namespace whyoom::report::explain {
@@ -12,10 +13,20 @@ namespace {
 std::string quoted(const Event& event) { return "\"" + event.quote + "\""; }
 
 LikelyCause host_cause(const Event& event, const Findings& findings) {
-  if (event.kind == Kind::kSharedMemory) {
+  if (event.kind == Kind::kSharedMemory || event.kind == Kind::kBusError) {
     return {CauseId::kHostMemory,
-            "Shared memory (/dev/shm) is probably too small: " + quoted(event) + ".",
-            "Enlarge it, as with docker run --shm-size=8g, or use fewer data loader workers."};
+            event.kind == Kind::kBusError
+                ? "The job died of SIGBUS. Most often a container's shared memory (/dev/shm) is "
+                  "too small."
+                : "Shared memory (/dev/shm) is probably too small: " + quoted(event) + ".",
+            std::string("Enlarge /dev/shm, as with docker run --shm-size=8g, or ") +
+                (event.message->source == Source::kNccl ? "set NCCL_SHM_DISABLE=1, which is slower."
+                                                        : "use fewer data loader workers.")};
+  }
+  if (event.message->source == Source::kLlama) {
+    return {CauseId::kHostMemory,
+            "The part of the model that is not on the GPU does not fit in host memory.",
+            "Use a smaller model, quantization or context, or give the machine more RAM."};
   }
   if (event.kind == Kind::kOnHost) {
     const bool is_pinned = contains(event.quote, "CUDA") || contains(event.quote, "pinned") ||
@@ -33,6 +44,13 @@ LikelyCause host_cause(const Event& event, const Findings& findings) {
     const Bytes limit = findings.facts.value(Field::kHostLimit);
     evidence += " It had " + size_text(*used) +
                 (limit ? ", and the limit was " + size_text(*limit) : "") + ".";
+  }
+  if (event.message->source == Source::kRay) {
+    return {CauseId::kHostMemory, evidence,
+            contains(event.quote, "object store")
+                ? "Drop the references that `ray memory` lists, or raise object_store_memory."
+                : "Run fewer of Ray's tasks or actors on a node, by raising num_cpus for each, or "
+                  "give it more RAM."};
   }
   Source scheduler = Source::kKernel;
   for (const Event& other : findings.events) {
@@ -56,6 +74,10 @@ std::string fault_advice(const Event& event, const Findings& findings) {
                          : "Submit the job again, from a checkpoint if it has one.";
   }
   if (event.kind == Kind::kException) return "Fix that error; memory settings will not change it.";
+  if (event.message->source == Source::kTriton) {
+    return "That is a kernel's shared memory on the chip, and not the card's memory. Lower the "
+           "kernel's block sizes or num_stages, or use another kernel.";
+  }
   if (says("1EB") || says("exabyte")) {
     return "The size is corrupt. Look for an earlier error on another rank, or for collectives "
            "that the ranks call in different orders.";
@@ -92,6 +114,12 @@ void leave_open(const Event& event, Explanation& out) {
         "person can send it too"};
     out.to_decide =
         "Look for an OOM kill in dmesg -T, or in sacct -j JOB -o State,MaxRSS,ReqMem under Slurm.";
+  } else if (event.kind == Kind::kBusError) {
+    out.causes = {host_cause(event, out.findings)};
+    out.unknown = {
+        "whether /dev/shm was full. A full disk, or a mapped file that was cut short, gives SIGBUS "
+        "too"};
+    out.to_decide = "Watch df -h /dev/shm while the job runs.";
   } else if (event.kind == Kind::kException || event.kind == Kind::kCrash ||
              event.kind == Kind::kError) {
     out.unknown = {"what went wrong first"};
@@ -117,16 +145,26 @@ std::vector<std::string> unknown_on_gpu(const Event& event, const Card& card) {
   } else if (!card.ledger.outside_pool) {
     unknown.emplace_back("how the memory outside the pool divides between this process and others");
   }
+  if (contains(event.quote, "NVML_SUCCESS"))
+    unknown.emplace_back(
+        "the OOM's figures: PyTorch asserts as it writes them where NVML is limited, as on MIG");
   if (!event.was_raised) unknown.emplace_back("whether the job caught this failure and went on");
   return unknown;
 }
 
 void add_gpu_causes(const Event& decisive, Explanation& explanation) {
+  if (std::optional<LikelyCause> own = programs_cause(decisive, explanation.findings)) {
+    explanation.causes = {std::move(*own)};
+    return;
+  }
   const Facts facts = facts_of(decisive, explanation.findings, explanation.card);
   const std::vector<Cause> causes = causes_in(facts);
   for (const Cause& cause : causes) {
     const Advice& best = cause.advice[0];
     explanation.causes.push_back({cause.id, cause.finding, best.text + ".", best.saving});
+    // An engine's flags each have a price, and which is least depends on the user.
+    for (size_t i = 1; best.flag && i < cause.advice.size() && cause.advice[i].flag; ++i)
+      explanation.causes.back().advice += " Or: " + cause.advice[i].text + ".";
   }
   if (const std::string futile = causes.empty() ? useless_anyway(facts) : causes[0].useless;
       !futile.empty())

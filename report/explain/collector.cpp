@@ -132,14 +132,17 @@ void Collector::close(Stream& stream) {
 
 void Collector::take(const Match& match) {
   const Kind kind = match.message.kind;
+  findings_.settings.set(static_cast<size_t>(match.message.setting));
+  if (const journal::EngineMessage* message = match.message.of_engine)
+    message->read(match.after, findings_.engine);
   if (is_allocation(kind)) return open_failure(match);
   switch (kind) {
     case Kind::kDetail:
       return add_to_failure(match);
     case Kind::kFact:
       return add_facts(match);
-    case Kind::kSetting:
-      findings_.settings.set(static_cast<size_t>(match.message.setting));
+    case Kind::kRecovery:
+      findings_.progress += kSurelyPast;
       return;
     case Kind::kTraceback:
     case Kind::kDefinition:
@@ -162,10 +165,11 @@ void Collector::take(const Match& match) {
       if (rank < kLargestRank) set_writer({rank, rank});
       return;
     }
+    case Kind::kSetting:
+    case Kind::kEngine:
     case Kind::kIgnored:
       return;
     default:
-      if (kind == Kind::kRefusal) add_facts(match);
       add_event(event_for(match), findings_);
   }
 }

@@ -73,6 +73,7 @@ Judgement judge(const Findings& findings, std::span<const Event> failures) {
   if (const Event* event = findings.first(Kind::kSharedMemory)) {
     return {Verdict::kHostMemory, event};
   }
+  if (const Event* event = findings.first(Kind::kBusError)) return {Verdict::kUndecided, event};
   if (const Event* event = findings.first(Kind::kLookAlike)) {
     return judge_look_alike(findings, *event);
   }
@@ -96,6 +97,8 @@ Explanation explain(Findings findings) {
   out.failures = failures_in(out.findings);
   // What the job got past is not why it ended. A fault or a kill is never got past.
   const auto is_past = [&](const Event& event) {
+    if (event.kind == Kind::kRefusal)
+      return out.findings.engine.refusal == journal::Engine::Refusal::kNone;
     return out.findings.got_past(event) &&
            (is_allocation(event.kind) || event.kind == Kind::kException ||
             event.kind == Kind::kError || event.kind == Kind::kLookAlike);
@@ -110,7 +113,14 @@ Explanation explain(Findings findings) {
   out.decisive = *decisive;
   if (is_allocation(decisive->kind) || decisive->kind == Kind::kRefusal ||
       decisive->kind == Kind::kLookAlike) {
-    out.card = card_at(*decisive, out.findings.facts);
+    Figures facts = out.findings.facts;
+    if (const journal::Engine& said = out.findings.engine;
+        said.refusal == journal::Engine::Refusal::kLacksShare && said[said.kCapacity]) {
+      constexpr int64_t kRounding = 5 << 20;
+      facts[Field::kCapacity] = {said[said.kCapacity].value_or(0), kRounding};
+      facts[Field::kFree] = {said[said.kFreeAtStart].value_or(0), kRounding};
+    }
+    out.card = card_at(*decisive, facts);
   }
   advise(*decisive, out);
   return out;

@@ -203,12 +203,8 @@ Facts facts_of(const Event& event, const Findings& findings, const Card& card) {
   facts.oom.request = request_in(event);
   facts.oom.moment.gpu = event.gpu.value_or(0);
   facts.oom.moment.ledger = card.ledger;
-  if (event.kind == Kind::kRefusal) {
-    const Figures& said = findings.facts;
-    facts.refusal = {contains(event.quote, "on startup"), said.value(Field::kTokensWanted),
-                     said.value(Field::kTokensPossible), said.value(Field::kCacheNeeded),
-                     said.value(Field::kCacheAvailable)};
-  }
+  facts.engine = findings.engine;
+  facts.oom.is_refusal = event.kind == Kind::kRefusal;
   add_settings(event, findings, facts);
   open_program(event, facts);
   add_chunks(event, facts);

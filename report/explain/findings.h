@@ -17,6 +17,10 @@ constexpr size_t kMostRanks = 64;
 constexpr size_t kMostProcesses = 64;
 constexpr size_t kMostChunkSizes = 6;
 
+// Lines of progress. A bar may be drawn once more as a job dies, and a few ranks may finish their
+// step.
+constexpr uint64_t kSurelyPast = 10;
+
 class Figures {
  public:
   std::optional<Figure>& operator[](Field field) { return items_[static_cast<size_t>(field)]; }
@@ -110,14 +114,11 @@ struct Findings {
   bool has_unlisted_failures = false;
   uint64_t progress = 0;  // lines that show a loop at work
   Figures facts;
+  journal::Engine engine{};
   std::bitset<static_cast<size_t>(Setting::kCount)> settings;
 
   bool shows(Setting setting) const { return settings[static_cast<size_t>(setting)]; }
-  // A progress bar may be drawn once more as a job dies, and a few ranks may finish their step.
-  bool got_past(const Event& event) const {
-    constexpr uint64_t kSurely = 10;
-    return progress >= event.progress + kSurely;
-  }
+  bool got_past(const Event& event) const { return progress >= event.progress + kSurelyPast; }
   const Event* first(Kind kind) const {
     for (const Event& event : events) {
       if (event.kind == kind) return &event;

@@ -2,6 +2,7 @@
 
 #include "report/explain/explanation.h"
 #include "report/explain/names.h"
+#include "report/formats/engine.h"
 #include "report/model/names.h"
 
 namespace whyoom::report::explain {
@@ -56,6 +57,7 @@ std::string render_json(const Explanation& explanation) {
            {"more_failures", explanation.findings.has_unlisted_failures},
            {"ledger", ledger_json(explanation.card.ledger)},
            {"ledger_approximate", explanation.card.is_approximate},
+           {"engine", engine_json(explanation.findings.engine, {})},
            {"causes", Json::array()},
            {"unknown", explanation.unknown}};
   for (const Event& failure : explanation.failures) {

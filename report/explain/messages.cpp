@@ -1,5 +1,7 @@
 #include "report/explain/messages.h"
 
+#include <vector>
+
 #include "report/explain/characters.h"
 
 namespace whyoom::report::explain {
@@ -9,7 +11,6 @@ using enum Kind;
 using enum Source;
 
 constexpr int64_t kBytes = 1;
-constexpr int64_t kGibibytes = int64_t{1} << 30;
 
 constexpr Message guarded(Guard guard, Kind kind, Source source, std::string_view wording) {
   Message message(kind, source, wording);
@@ -19,6 +20,11 @@ constexpr Message guarded(Guard guard, Kind kind, Source source, std::string_vie
 
 constexpr Message shows(Setting setting, std::string_view wording) {
   Message message(kSetting, kAny, wording);
+  message.setting = setting;
+  return message;
+}
+
+constexpr Message showing(Setting setting, Message message) {
   message.setting = setting;
   return message;
 }
@@ -131,22 +137,52 @@ constexpr Message kMessages[] = {
     {kOutsidePool, kAny, "Out of memory allocating <request> (allocated so far"},  // CuPy
     {kOnHost, kXla, "Out of memory allocating <request>"},
 
-    // vLLM.
-    {kRefusal, kVllm,
-     "max seq len (<tokens wanted>) is larger than the maximum number of tokens that can be stored "
-     "in KV cache (<tokens possible>)"},
-    {kRefusal, kVllm, "is larger than the maximum number of tokens that can be stored in KV cache"},
-    {kRefusal, kVllm, "No available memory for the cache blocks"},
-    {kRefusal, kVllm,
-     "max seq len (<tokens wanted>), (<cache needed> KV cache is needed, which is larger than the "
-     "available KV cache memory (<cache available>)"},
-    {kRefusal, kVllm, "KV cache is needed, which is larger than the available KV cache memory"},
-    {kFact, kVllm, "estimated maximum model length is <tokens possible>"},
-    {kRefusal, kVllm,
-     "Free memory on device<..>(<free>/<capacity>) on startup is less than desired GPU memory "
-     "utilization",
-     kGibibytes},
-    {kRefusal, kVllm, "on startup is less than desired GPU memory utilization"},
+    // llama.cpp and Ollama.
+    {kOutsidePool, kLlama,
+     ": allocating <request> on device <gpu>: cudaMalloc failed: out of memory"},
+    {kOnHost, kLlama, "cpu_buffer_type_alloc_buffer: failed to allocate| buffer of size <request>",
+     kBytes},
+    {kOutsidePool, kLlama, "failed to allocate| CUDA<gpu> buffer of size <request>", kBytes},
+    showing(Setting::kLacksWeights, {kOutsidePool, kLlama, "unable to allocate CUDA<gpu> buffer"}),
+    shows(Setting::kLacksWeights, "unable to allocate backend buffer"),
+    shows(Setting::kLacksCache, "failed to allocate| buffer for kv cache"),
+    shows(Setting::kLacksCache, "llama_kv_cache_init() failed"),
+    shows(Setting::kLacksScratch, "failed to allocate| compute"),
+    {kRecovery, kLlama, "retrying without pipeline parallelism"},
+    {kOnHost, kLlama, "model requires more system memory (<request>) than is available"},
+    {kOutsidePool, kLlama, "memory layout cannot be allocated"},
+    shows(Setting::kLlama, "ggml-cuda"),
+    shows(Setting::kLlama, "ggml_cuda_init"),
+    showing(Setting::kOllama, {kCrash, kLlama, "llama runner process has terminated"}),
+    showing(Setting::kOllama, {kCrash, kLlama, "model runner has unexpectedly stopped"}),
+    shows(Setting::kOllama, "source=server.go"),
+    {kError, kLlama, "error loading model"},
+    {kError, kLlama, "failed to load model"},
+
+    // ONNX Runtime and TensorRT.
+    showing(Setting::kArenaLimit,
+            {kOutsidePool, kOnnx,
+             "Available memory of <..>is smaller than requested bytes of <request>", kBytes}),
+    {kOutsidePool, kOnnx, "Failed to allocate memory for requested buffer of size <request>",
+     kBytes},
+    {kOutsidePool, kOnnx, "CUDA failure 2: out of memory"},
+    {kLookAlike, kCublas, "CUBLAS failure 3:"},
+    {kOutsidePool, kTensorRt, "Requested amount of GPU memory (<request>) could not be allocated"},
+    {kOutsidePool, kTensorRt, "OutOfMemory (Requested size was <request>"},
+    {kOutsidePool, kTensorRt, "Error Code 2: OutOfMemory| (no further"},
+    {kOutsidePool, kTensorRt, "Cuda Runtime (out of memory)"},
+    {kOutsidePool, kTensorRt, "Cuda Error in <..>: 2 (out of memory)"},
+    showing(Setting::kSmallWorkspace,
+            {kOutsidePool, kTensorRt,
+             "any implementation for node <...>due to insufficient workspace"}),
+    {kError, kTensorRt, "Could not find any implementation"},
+    {kError, kTensorRt, "&&&& FAILED"},
+    {kRecovery, kTensorRt, "Engine generation completed"},
+    {kRecovery, kTensorRt, "&&&& PASSED"},
+
+    // Triton's shared memory is on the chip. Its autotuner drops a choice that needs too much.
+    {kIgnored, kTriton, "out of resource:<...>Ignoring this choice"},
+    {kFault, kTriton, "out of resource:<..>Required: <count><..>Hardware limit: <count>"},
 
     // NVIDIA's libraries and the driver.
     {kOutsidePool, kNccl, "Failed to CUDA calloc <request>"},
@@ -163,6 +199,17 @@ constexpr Message kMessages[] = {
     {kOutsidePool, kAny, "[CUDA]: out of memory"},  // Triton
     {kOutsidePool, kAny, "cudaMalloc failed: out of memory"},
     {kOutsidePool, kAny, "failed. Status: out of memory"},
+    // It fails as it writes the OOM's message, where NVML may not list processes, as on MIG.
+    {kInPool, kPyTorch, "NVML_SUCCESS ==<...>INTERNAL ASSERT FAILED at<...>CUDACachingAllocator"},
+    {kOutsidePool, kCudnn, "CUDNN_STATUS_INTERNAL_ERROR|_DEVICE_ALLOCATION_FAILED"},
+    {kOnHost, kCudnn, "CUDNN_STATUS_INTERNAL_ERROR|_HOST_ALLOCATION_FAILED"},
+    {kOutsidePool, kCusolver, "CUSOLVER_STATUS_ALLOC_FAILED"},
+    {kOutsidePool, kCusolver, "cuSolver allocation failed"},
+    {kOutsidePool, kCufft, "CUFFT_ALLOC_FAILED"},
+    {kOutsidePool, kCufft, "cuFFT allocation failed"},
+    {kLookAlike, kCusolver, "CUSOLVER_STATUS_INTERNAL_ERROR"},
+    {kLookAlike, kCusolver, "cuSolver internal error"},
+    {kLookAlike, kCufft, "CUFFT_INTERNAL_ERROR"},
     {kLookAlike, kNccl, "ncclUnhandledCudaError"},
     {kLookAlike, kNccl, "unhandled cuda error"},
     {kLookAlike, kCublas, "CUBLAS_STATUS_ALLOC_FAILED"},
@@ -214,6 +261,22 @@ constexpr Message kMessages[] = {
     {kSharedMemory, kAny, "is killed by signal: Bus error"},
     {kSharedMemory, kAny, "out of shared memory"},
     {kSharedMemory, kAny, "insufficient shared memory"},
+    {kSharedMemory, kPyTorch, "unable to write to file </torch_"},
+    {kSharedMemory, kPyTorch, "unable to allocate shared memory(shm)"},
+    {kSharedMemory, kNccl, "failed to extend /dev/shm/nccl"},
+    {kSharedMemory, kNccl, "Error while creating shared memory segment"},
+    {kSharedMemory, kNccl, "posix_fallocate failed : No space left on device"},
+    {kBusError, kAny, "Bus error"},
+    {kBusError, kAny, "SIGBUS"},
+    guarded(Guard::kWholeWord, kBusError, kAny, "exits with return code =| -7"),
+    guarded(Guard::kWholeWord, kBusError, kAny, "exitcode: -|7"),
+    {kBusError, kAny, "xit code 135"},
+    {kHostKill, kRay, "killed due to the node running low on memory"},
+    {kHostKill, kRay, "killed due to memory pressure (OOM)"},
+    {kHostKill, kRay, "RayOutOfMemoryError"},
+    {kHostKill, kRay, "in object store because it is full"},
+    {kFact, kRay, "was running was <host used> / <host limit>"},
+    {kFact, kRay, "Memory on the node (IP:<...>) was <host used> / <host limit>"},
     {kHostKill, kSlurm, "Detected <count> oom-kill event"},
     {kHostKill, kSlurm, "Detected <count> oom_kill event"},
     {kHostKill, kSlurm, "task <count>: Out Of Memory"},
@@ -260,6 +323,9 @@ constexpr Message kMessages[] = {
     {kCrash, kAny, "Check failed:"},
     {kCrash, kAny, "panicked at"},
     {kError, kAny, "[ONNXRuntimeError]"},
+    {kError, kAny, "level=ERROR"},
+    {kError, kAny, "[TRT] [E]"},
+    {kError, kAny, "[E] Error["},
     {kError, kAny, "[ERROR]"},
     {kError, kAny, "[FATAL]"},
     {kError, kAny, "ERROR:"},
@@ -335,7 +401,21 @@ bool is_shell_notice(std::string_view before, std::string_view after) {
 
 }  // namespace
 
-std::span<const Message> known_messages() { return kMessages; }
+std::span<const Message> known_messages() {
+  static const std::vector<Message> all = [] {
+    std::vector<Message> messages(std::begin(kMessages), std::end(kMessages));
+    for (const journal::EngineMessage& one : journal::engine_messages()) {
+      // A log's ranks are known by their prefixes, and such short anchors would slow the scan.
+      if (one.steps[0].figure == journal::Engine::kRank) continue;
+      messages
+          .emplace_back(one.refusal != journal::Engine::Refusal::kNone ? kRefusal : kEngine, kAny,
+                        one.anchor)
+          .of_engine = &one;
+    }
+    return messages;
+  }();
+  return all;
+}
 
 bool fits_context(const Message& message, std::string_view before, std::string_view after) {
   switch (message.guard) {

@@ -5,6 +5,8 @@
 #include <span>
 #include <string_view>
 
+#include "journal/engine.h"
+
 namespace whyoom::report::explain {
 
 enum class Kind : uint8_t {
@@ -16,6 +18,7 @@ enum class Kind : uint8_t {
   // Other events.
   kHostKill,
   kSharedMemory,
+  kBusError,   // which is what a full /dev/shm often gives
   kRefusal,    // to start, with nothing allocated yet
   kLookAlike,  // may or may not be memory
   kFault,
@@ -30,12 +33,14 @@ enum class Kind : uint8_t {
   kDetail,  // of the writer's latest failure
   kFact,    // about the whole job
   kSetting,
+  kEngine,  // one of journal/engine.cpp
   kTraceback,
   kDefinition,  // a traceback of where a graph's node was made
   kFrame,
   kInFrame,
   kLabel,
   kProgress,  // a line of a loop that is running
+  kRecovery,  // the program says that it went on
   kIgnored,
 };
 
@@ -47,10 +52,16 @@ enum class Source : uint8_t {
   kPyTorch,
   kTensorFlow,
   kXla,
-  kVllm,
+  kLlama,
+  kOnnx,
+  kTensorRt,
+  kTriton,
+  kRay,
   kNccl,
   kCublas,
   kCudnn,
+  kCusolver,
+  kCufft,
   kSlurm,
   kLsf,
   kKernel,
@@ -68,6 +79,13 @@ enum class Setting : uint8_t {
   kNcclDebug,
   kLaunchBlocking,
   kJax,
+  kLlama,
+  kOllama,
+  kLacksWeights,
+  kLacksCache,
+  kLacksScratch,
+  kArenaLimit,
+  kSmallWorkspace,
   kCount,
 };
 
@@ -91,6 +109,7 @@ struct Message {
   Source source;
   Guard guard = Guard::kNone;
   Setting setting = Setting::kNone;
+  const journal::EngineMessage* of_engine = nullptr;
 };
 
 // Where several match at one place, the first wins.

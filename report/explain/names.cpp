@@ -121,6 +121,8 @@ Text or_unknown(const std::string& text) { return text.empty() ? std::nullopt : 
 
 Text library_name(Source source) {
   if (source == Source::kNccl) return "NCCL";
+  if (source == Source::kCusolver) return "cuSOLVER";
+  if (source == Source::kCufft) return "cuFFT";
   return source == Source::kCudnn ? Text("cuDNN") : std::nullopt;
 }
 

@@ -9,44 +9,13 @@ namespace whyoom::report::explain {
 namespace {
 
 // In the order of Field.
-constexpr std::string_view kPlaceholders[] = {"<request>",
-                                              "<rounded>",
-                                              "<capacity>",
-                                              "<free>",
-                                              "<tensors>",
-                                              "<in use>",
-                                              "<reserved>",
-                                              "<idle>",
-                                              "<limit>",
-                                              "<own>",
-                                              "<process>",
-                                              "<chunk>",
-                                              "<region>",
-                                              "<buffer>",
-                                              "<inputs>",
-                                              "<temporaries>",
-                                              "<pool>",
-                                              "<free at start>",
-                                              "<host used>",
-                                              "<host limit>",
-                                              "<cache needed>",
-                                              "<cache available>",
-                                              "<count>",
-                                              "<gpu>",
-                                              "<pid>",
-                                              "<line>",
-                                              "<rank>",
-                                              "<tokens wanted>",
-                                              "<tokens possible>",
-                                              "<shape>",
-                                              "<dtype>",
-                                              "<node>",
-                                              "<op>",
-                                              "<allocator>",
-                                              "<file>",
-                                              "<function>",
-                                              "<...>",
-                                              "<..>"};
+constexpr std::string_view kPlaceholders[] = {
+    "<request>",   "<rounded>",    "<capacity>", "<free>",        "<tensors>", "<in use>",
+    "<reserved>",  "<idle>",       "<limit>",    "<own>",         "<process>", "<chunk>",
+    "<region>",    "<buffer>",     "<inputs>",   "<temporaries>", "<pool>",    "<free at start>",
+    "<host used>", "<host limit>", "<count>",    "<gpu>",         "<pid>",     "<line>",
+    "<rank>",      "<shape>",      "<dtype>",    "<node>",        "<op>",      "<allocator>",
+    "<file>",      "<function>",   "<...>",      "<..>"};
 static_assert(std::size(kPlaceholders) == static_cast<size_t>(Field::kFewWords) + 1);
 
 // Every one of these programs means powers of two, however it spells them.

@@ -32,16 +32,12 @@ enum class Field : uint8_t {
   kFreeAtStart,
   kHostUsed,
   kHostLimit,
-  kCacheNeeded,
-  kCacheAvailable,
   // Whole numbers.
   kCount,
   kGpu,
   kPid,
   kLine,
   kRank,
-  kTokensWanted,
-  kTokensPossible,
   // Text. It runs up to the pattern's next literal; with none, it is one name.
   kShape,
   kDtype,

@@ -3,6 +3,7 @@
 #include "report/explain/anchors.h"
 #include "report/explain/characters.h"
 #include "report/explain/collector.h"
+#include "report/explain/csv.h"
 #include "report/explain/input.h"
 #include "report/explain/json_lines.h"
 #include "report/explain/markup.h"
@@ -32,7 +33,8 @@ Anchors anchors_of(const std::vector<Pattern>& patterns) {
 class Scanner {
  public:
   void feed(std::string_view piece, bool is_last) {
-    window_ += prefixes_.feed(markup_.feed(json_.feed(piece, is_last), is_last), is_last);
+    window_ += prefixes_.feed(markup_.feed(json_.feed(csv_.feed(piece, is_last), is_last), is_last),
+                              is_last);
     const size_t stop = window_.size() - (is_last ? 0 : std::min(window_.size(), kAhead));
     while (at_ < stop) {
       for (const uint16_t index : anchors_.next(std::string_view(window_).substr(0, stop), at_)) {
@@ -86,6 +88,7 @@ class Scanner {
     return true;
   }
 
+  Csv csv_;
   JsonLines json_;
   Markup markup_;
   Prefixes prefixes_;

@@ -7,6 +7,7 @@
 #include "report/explain/characters.h"
 #include "report/explain/explanation.h"
 #include "report/explain/names.h"
+#include "report/formats/engine.h"
 #include "report/formats/phrases.h"
 #include "report/model/user_line.h"
 
@@ -20,7 +21,6 @@ constexpr size_t kChunkRows = 3;
 using Parts = std::vector<std::string>;
 
 std::string gpu_headline(const Event& event, const Card& card) {
-  if (event.kind == Kind::kRefusal) return "vLLM refused to start for lack of GPU memory";
   const Text phase = name_of(request_of(event).phase);
   const Bytes capacity = card.ledger.capacity;
   return fmt::format(
@@ -34,6 +34,9 @@ std::string gpu_headline(const Event& event, const Card& card) {
 std::string headline(const Explanation& explanation, const Event& decisive) {
   switch (explanation.verdict) {
     case Verdict::kGpuMemory:
+      if (decisive.kind == Kind::kRefusal)
+        return fmt::format("{} refused to start for lack of GPU memory",
+                           name_of(explanation.findings.engine.name));
       return gpu_headline(decisive, explanation.card);
     case Verdict::kHostMemory:
       return "the host ran out of memory, not the GPU";
@@ -221,7 +224,8 @@ std::string render_text(const Explanation& explanation, const std::string& libra
   std::string out =
       fmt::format("whyoom: {}\n\n{}\n{}\n", headline(explanation, decisive), causes(explanation),
                   failures(explanation, decisive) + earlier(explanation));
-  if (const std::string state = chunks(decisive.snapshot) + card_text(explanation.card, decisive);
+  if (const std::string state = engine_text(explanation.findings.engine, {}) +
+                                chunks(decisive.snapshot) + card_text(explanation.card, decisive);
       !state.empty()) {
     out += state + "\n";
   }

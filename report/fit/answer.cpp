@@ -95,7 +95,8 @@ std::vector<std::string> assumptions_of(const Trial& trial, const Answer& answer
 }  // namespace
 
 std::string part_not_run(const Trial& trial, const Runner& runner, uint32_t steps) {
-  if (trial.stop == Stop::kEnded || (trial.stop == Stop::kRepeats && runner.is_endless()))
+  if (trial.stop == Stop::kEnded || trial.stop == Stop::kReady ||
+      (trial.stop == Stop::kRepeats && runner.is_endless()))
     return {};
   const std::string what =
       steps != 0 ? fmt::format("What follows step {}", steps) : "The rest of the job";
@@ -132,10 +133,11 @@ Suitability Answer::verdict_on(const Gpu& gpu) const {
                                          : Suitability::kTooSmall;
 }
 
-Answer answer_from(const Trial& reference, const Smallest& smallest, const Runner& runner) {
+Answer answer_from(const Trial& reference, const Smallest& smallest, const Runner& runner,
+                   int64_t least_card) {
   Answer answer;
   answer.context = runner.is_context_chosen() ? runner.context() : 0;
-  answer.needs = smallest.trial.card - (runner.context() - answer.context);
+  answer.needs = least_card - (runner.context() - answer.context);
   answer.precision = smallest.precision;
   if (answer.context == 0)
     answer.real_context = runner.context() != 0 ? runner.context() : kRealContext;

@@ -44,6 +44,8 @@ struct Answer {
   bool is_open_ended = false;  // nobody has said how long the job is
   std::string not_run;         // what part of the job, and why; empty if it was seen to its end
   std::optional<Cache> cache;
+  journal::Engine engine{};
+  int64_t engine_card = 0;  // on which it said that
   int runs = 0;
   std::optional<Growth> growth;
   std::optional<Holding> kept_by;  // of that growth
@@ -69,7 +71,8 @@ bool is_open_ended(const Trial& trial);
 std::string part_not_run(const Trial& trial, const Runner& runner, uint32_t steps);
 
 // `reference` is the trial that decided how far to run.
-Answer answer_from(const Trial& reference, const Smallest& smallest, const Runner& runner);
+Answer answer_from(const Trial& reference, const Smallest& smallest, const Runner& runner,
+                   int64_t least_card);
 
 std::string answer_text(const Answer& answer);
 std::string answer_json(const Answer& answer);

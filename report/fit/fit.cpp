@@ -5,6 +5,7 @@
 #include "report/base/error.h"
 #include "report/base/log.h"
 #include "report/fit/answer.h"
+#include "report/fit/server.h"
 #include "report/fit/smallest_card.h"
 #include "report/formats/output.h"
 #include "report/formats/phrases.h"
@@ -36,6 +37,7 @@ constexpr int kDoesNotFit = 1;
 
 Trial run_unlimited(Runner& runner, const std::vector<std::string>& command, Horizon horizon) {
   Trial trial = runner.run(command, kUnlimited, horizon, "unlimited card");
+  if (trial.is_an_engines()) return trial;
   require_sound(trial);
   if (!trial.has_run()) refuse_boundless(trial);
   return trial;
@@ -84,14 +86,21 @@ Answer find_answer(const Options& options) {
   } else if (target) {
     Trial trial =
         runner.run(command, target->gpu.bytes, horizon, size_text(target->gpu.bytes) + " card");
+    if (trial.is_an_engines()) return servers_answer(runner, command, std::move(trial), gpu);
     if (trial.oom_in_step > 0U) target->filled_in_step = trial.oom_in_step;
     if (trial.has_run() && trial.peak() != nullptr) reference = std::move(trial);
   }
   if (target) target->has_run = reference.has_value();
   if (!reference) reference = run_unlimited(runner, command, horizon);
+  if (reference->is_an_engines()) {
+    Answer answer =
+        servers_answer(runner, command, *reference, target && target->has_run ? gpu : std::nullopt);
+    std::tie(answer.target, answer.search) = std::pair(target, search);
+    return answer;
+  }
 
   const Smallest smallest = smallest_card(runner, command, *reference);
-  Answer answer = answer_from(*reference, smallest, runner);
+  Answer answer = answer_from(*reference, smallest, runner, smallest.trial.card);
   answer.target = target;
   answer.search = search;
   follow_growth(runner, command, answer);

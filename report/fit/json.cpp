@@ -1,6 +1,7 @@
 #include "report/formats/json.h"
 
 #include "report/fit/answer.h"
+#include "report/formats/engine.h"
 
 namespace whyoom::report::fit {
 namespace {
@@ -8,7 +9,8 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 // In the order of Stop.
-constexpr std::string_view kStops[] = {"ended", "asked", "repeats", "unsettled", "no-steps"};
+constexpr std::string_view kStops[] = {"ended",     "asked",    "repeats",
+                                       "unsettled", "no-steps", "ready"};
 constexpr std::string_view kSuitabilities[] = {"fits", "tight", "too-small"};
 
 Json fills_in_step(const Answer& answer, int64_t card) {
@@ -28,6 +30,7 @@ std::string answer_json(const Answer& answer) {
                {"stopped", kStops[static_cast<size_t>(answer.stop)]},
                {"not_run", answer.not_run.empty() ? Json() : Json(answer.not_run)},
                {"cache", nullptr},
+               {"engine", engine_json(answer.engine, {})},
                {"runs", answer.runs},
                {"devices", answer.gpu_count},
                {"rank", or_null(answer.rank)},

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <span>
+#include <tuple>
 
 #include "journal/process.h"
 
@@ -50,6 +51,9 @@ void Pace::follow(const Header& header, Mark& mark) {
   constexpr uint64_t kNoticeable = 1000;  // as a divisor
   if (header.step > 1 && !mark.has_stepped) mark.began = Clock::now();
   mark.has_stepped = header.step > 1;
+  constexpr uint64_t kMany = 200;  // more than tuning a kernel takes at once
+  if (header.allocations() >= mark.counted + kMany)
+    std::tie(mark.counted, mark.allocated) = std::pair(header.allocations(), Clock::now());
   const uint64_t bytes = footprint(header);
   const bool trains = journal::trains(header.loop);
   if (bytes <= mark.bytes + mark.bytes / kNoticeable && trains == mark.trains) return;
@@ -83,6 +87,9 @@ std::optional<Stop> Pace::judge(const Header& header, const Mark& mark) const {
     return Stop::kUnsettled;
   // Gradients may be accumulated for long before an optimizer makes its state.
   constexpr uint64_t kRepetitions = 10;
+  // One that allocates nothing now may be compiling, with all of its work to come.
+  if (!has_settled_ && Clock::now() - mark.allocated > 2s && quiet_time < 3 * kMostTime)
+    return std::nullopt;
   const bool is_looping =
       has_settled_ ? quiet_time >= kMostTime
                    : header.allocations() > kRepetitions * mark.allocations &&

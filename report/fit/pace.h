@@ -26,6 +26,7 @@ enum class Stop : uint8_t {
   kRepeats,
   kUnsettled,  // it grows or varies, and we have waited long enough
   kNoSteps,
+  kReady,  // a server
 };
 
 class Pace {
@@ -57,6 +58,8 @@ class Pace {
     Clock::time_point time;
     Clock::time_point began = Clock::now();  // its second step, or else its first allocation
     bool has_stepped = false;
+    uint64_t counted = 0;  // allocations, when many had last been made
+    Clock::time_point allocated;
   };
 
   void follow(const journal::Header& header, Mark& mark);

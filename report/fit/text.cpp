@@ -7,6 +7,7 @@
 #include "report/diagnose/advice/holders.h"
 #include "report/fit/answer.h"
 #include "report/fit/smallest_card.h"
+#include "report/formats/engine.h"
 #include "report/formats/phrases.h"
 #include "report/model/lines.h"
 #include "report/model/ranking.h"
@@ -77,6 +78,10 @@ std::string target_lines(const Answer& answer) {
 }
 
 std::string cache_lines(const Answer& answer) {
+  if (auto parts = engine_parts(answer.engine, {}); !parts.empty()) {
+    parts.insert(parts.begin(), fmt::format("On a card of {},", size_text(answer.engine_card)));
+    return paragraph("ENGINE", parts, " ");
+  }
   if (!answer.cache) return {};
   const Cache& cache = *answer.cache;
   std::string text = fmt::format("{} of keys and values: {} {} of {} tokens, at {} a token.",
@@ -104,10 +109,15 @@ std::string size_lines(const Answer& answer) {
     context += size_text(answer.further_reserve) + " that TensorFlow should leave free, then ";
   return paragraph(
              "NEEDS",
-             fmt::format("{}: the smallest simulated card that it runs on{}, to {}%.",
-                         at_least(answer.needs),
-                         answer.peak.ledger.context > answer.context ? ", less the context" : "",
-                         answer.precision)) +
+             answer.engine_card != 0
+                 ? at_least(answer.needs) +
+                       ": by arithmetic, the card that leaves a cache for one sequence of the "
+                       "longest kind."
+                 : fmt::format(
+                       "{}: the smallest simulated card that it runs on{}, to {}%.",
+                       at_least(answer.needs),
+                       answer.peak.ledger.context > answer.context ? ", less the context" : "",
+                       answer.precision)) +
          paragraph("RECOMMEND", fmt::format("{}: that adds {}a margin of {}%.",
                                             at_least(answer.recommended), context, kMarginPercent));
 }
@@ -213,6 +223,7 @@ std::string course_line(const Answer& answer) {
   constexpr std::string_view kWhy[] = {"to its end", "as asked", "until its memory repeated",
                                        "in which its memory did not repeat",
                                        "until its memory had long stopped rising"};
+  if (answer.stop == Stop::kReady) return paragraph("RAN", "Until the server was ready.");
   return paragraph("RAN",
                    fmt::format("{} {}, {}.", answer.steps, answer.steps == 1 ? "step" : "steps",
                                kWhy[static_cast<size_t>(answer.stop)]));

@@ -77,6 +77,38 @@ class DiskBudget {
   uintmax_t at_first_ = free();
 };
 
+// Reads the job's output as it comes.
+class Listener {
+ public:
+  Listener(const fs::path& path, bool echoes) : file_(path, std::ios::binary), echoes_(echoes) {}
+
+  void update(journal::Engine& engine) {
+    constexpr size_t kLongestLine = 1 << 20;
+    file_.clear();
+    std::ostringstream more;
+    more << file_.rdbuf();
+    if (echoes_) std::fwrite(more.view().data(), 1, more.view().size(), stderr);
+    rest_ += more.view();
+    const size_t end = rest_.size() > kLongestLine ? rest_.size() : rest_.rfind('\n') + 1;
+    journal::read_engine_output(std::string_view(rest_).substr(0, end), engine);
+    rest_.erase(0, end);
+  }
+
+ private:
+  std::ifstream file_;
+  bool echoes_;
+  std::string rest_;
+};
+
+// An engine's start is long and repeats itself, and a server never ends.
+std::optional<Stop> engines_stop(const Trial& trial, std::optional<Stop> paced) {
+  using Stage = journal::Engine::Stage;
+  if (!trial.is_an_engines()) return paced;
+  if (trial.card == kUnlimited) return Stop::kAsked;  // it would take all of that
+  if (trial.engine.stage == Stage::kListening) return Stop::kReady;
+  return trial.engine.stage == Stage::kStarted ? paced : std::nullopt;
+}
+
 // The recordings whose mirrors have appeared in a folder.
 class RecordingFolder {
  public:
@@ -143,7 +175,7 @@ bool is_ignored(int signal) {
 }
 
 void follow(pid_t job, const fs::path& folder, RecordingFolder& recordings, Pace pace,
-            Trial& trial) {
+            Listener& output, Trial& trial) {
   constexpr timespec kPause{0, 4'000'000};
   constexpr int kPausesPerCheck = 25;
   constexpr auto kTimeToWithdrawOom = 1s;
@@ -155,6 +187,7 @@ void follow(pid_t job, const fs::path& folder, RecordingFolder& recordings, Pace
     std::optional<Stop> stop = pace.update(headers);
     trial.had_settled = pace.has_settled();
     if (pause % kPausesPerCheck == 0) {
+      output.update(trial.engine);
       const bool is_short = is_host_memory_short();
       if (is_short && !trial.had_settled) {
         throw UserError(
@@ -166,6 +199,7 @@ void follow(pid_t job, const fs::path& folder, RecordingFolder& recordings, Pace
       if (notes.find("\ngenerates\t") != notes.npos) pace.allow_generation();
       if (notes.find("\nendless\t") != notes.npos && trial.had_settled) stop = Stop::kRepeats;
     }
+    stop = engines_stop(trial, stop);
     if (!first_oom(headers, false)) without_oom = Clock::now();
     if (stop || Clock::now() - without_oom > kTimeToWithdrawOom) {
       kill(job, SIGSTOP);  // at once: finding all its processes takes a while
@@ -196,6 +230,9 @@ void write_over(const fs::path& path, const std::string& text) {
 }
 
 std::string outcome_text(const Trial& trial) {
+  if (trial.is_an_engines() && trial.card == kUnlimited)
+    return "it is an engine, which would take it all";
+  if (trial.engine.refusal != journal::Engine::Refusal::kNone) return "refuses to start";
   if (trial.oom_in_step) return "out of memory";
   if (trial.status != 0) return "failed";
   const Moment* peak = trial.peak();
@@ -307,7 +344,8 @@ Trial Runner::run_once(const std::vector<std::string>& command, int64_t card, Ho
     setenv("WHYOOM_SIM_NOTES", (folder / "notes").c_str(), 1);
     setenv("WHYOOM_SIM_BYTES", std::to_string(card).c_str(), 1);
     setenv("WHYOOM_SIM_SHORTEN", covers_ && !horizon.takes_every_turn ? "1" : "0", 1);
-    if (world_.cards() > 0) setenv("WHYOOM_SIM_DEVICES", std::to_string(world_.cards()).c_str(), 1);
+    if (const int cards = std::max(world_.cards(), setup.cards); cards > 0)
+      setenv("WHYOOM_SIM_DEVICES", std::to_string(cards).c_str(), 1);
     if (world_.real != 0)
       setenv("WHYOOM_SIM_WORLD_SIZE", std::to_string(world_.devices).c_str(), 1);
     if (card == kUnlimited) {  // their pools keep a 32nd of their size in host memory
@@ -317,21 +355,21 @@ Trial Runner::run_once(const std::vector<std::string>& command, int64_t card, Ho
     // Every run has to read the same.
     if (lseek(STDIN_FILENO, 0, SEEK_SET) != 0)
       dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
-    if (!verbose_) {
-      dup2(open((folder / "output").c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600),
-           STDERR_FILENO);
-    }
+    dup2(open((folder / "output").c_str(), O_WRONLY | O_APPEND | O_CLOEXEC), STDERR_FILENO);
     dup2(STDERR_FILENO, STDOUT_FILENO);
   };
 
   Trial trial;
   trial.card = card;
   RecordingFolder recordings(journal::private_folder_in(folder));
+  std::ofstream(folder / "output").close();
+  Listener output(folder / "output", verbose_);
   {
     const Descendants descendants;
     follow(start_job(world_.command_for(command), sandbox ? &*sandbox : nullptr, prepare), folder,
-           recordings, Pace(horizon, covers_), trial);
+           recordings, Pace(horizon, covers_), output, trial);
   }
+  output.update(trial.engine);
   trial.oom_in_step = first_oom(recordings.headers(), trial.status != 0);
   // It got further than it had to before we could stop it.
   if (horizon.allocations == 0 && horizon.step != 0 && trial.oom_in_step >= horizon.step) {

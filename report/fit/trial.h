@@ -25,8 +25,10 @@ struct Trial {
   std::string notes;               // the simulator's
   std::string survey;              // what `whyoom fix` had noted
   std::string last_output;
+  journal::Engine engine{};  // as all of the job's processes have described it
   bool had_settled = false;  // at some point, after which it was only run on to see the rest
 
+  bool is_an_engines() const { return engine.name != journal::Engine::Name::kNone; }
   bool has_run() const { return !oom_in_step && status == 0; }
 
   // The places of the process and of its peak that hold the most of a GPU, if any used one.
@@ -51,6 +53,7 @@ struct Setup {
   std::map<std::string, std::string> variables;
   std::map<std::filesystem::path, std::string> files;  // by absolute path; in the sandbox alone
   void (*write_surveyor)(const std::filesystem::path& folder) = nullptr;
+  int cards = 0;
 };
 
 class Runner {

@@ -16,6 +16,8 @@ using Words = std::vector<std::string>;
 constexpr std::string_view kOnEachNode[] = {"--nproc-per-node", "--nproc_per_node", "--nproc",
                                             "--num_gpus"};
 constexpr std::string_view kInAll[] = {"--num_processes", "--num-processes", "-np"};
+constexpr std::string_view kOfAnEngine[] = {"--tensor-parallel-size", "--tensor_parallel_size",
+                                            "-tp", "--tp-size", "--tp"};
 constexpr std::string_view kNodes[] = {"--nnodes", "--num_machines", "--num-machines",
                                        "--num_nodes"};
 
@@ -75,6 +77,7 @@ World world_of(const Options& options) {
   world.launched =
       each != 0 ? static_cast<int>(std::min(each * nodes, kMost)) : number_after(kInAll, command);
   world.devices = options.devices.value_or(world.launched);
+  if (world.devices == 0) world.devices = std::min(number_after(kOfAnEngine, command), kMostCards);
   world.real =
       options.real_ranks.value_or(world.devices > kMostCards || (nodes > 1 && each != 0) ? 2 : 0);
   if (options.real_ranks && world.devices == 0)

@@ -7,6 +7,7 @@
 
 #include "report/base/terminal.h"
 #include "report/fit/margins.h"
+#include "report/formats/engine.h"
 #include "report/formats/phrases.h"
 
 namespace whyoom::report::fix {
@@ -19,6 +20,13 @@ std::string headline(const Answer& answer) {
   const std::string job = answer.not_run.empty() ? "the job" : "the part of the job that was run";
   const size_t count = answer.changes.size();
   const std::string before = (answer.is_before_least ? "at least " : "") + size_text(answer.before);
+  if (answer.engine.name != Engine::Name::kNone) {
+    const std::string_view name = name_of(answer.engine.name);
+    if (!answer.fits) return fmt::format("nothing that was tried lets {} start on {}", name, card);
+    return count == 0 ? fmt::format("{} starts on {} as it is", name, card)
+                      : fmt::format("with {} {} {} starts on {}", count,
+                                    count == 1 ? "change" : "changes", name, card);
+  }
   if (!answer.fits) {
     return count == 0
                ? fmt::format("no change was found with which the job fits {}; it needs {}", card,
@@ -77,10 +85,10 @@ std::string answer_text(const Answer& answer) {
     out += paragraph(
         "", fmt::format(
                 "{}{}{}.",
-                change.saves > 0 ? "Saves " + size_text(change.saves) + "; " : "Needs no less; ",
+                change.saves > 0 ? "Saves " + size_text(change.saves) + "; " : "Needs as much; ",
                 change.changes_results ? "results may change: " : "", change.results));
   }
-  if (!answer.cache.empty()) out += paragraph("CACHE", answer.cache);
+  out += engine_text(answer.engine, {});
   if (answer.fits && !answer.keeps_margin) {
     out += paragraph("TIGHT",
                      fmt::format("It ran, but without the margin of {}% that a real card may need.",
@@ -119,6 +127,7 @@ std::string answer_json(const Answer& answer) {
                         {"command", answer.variant.command},
                         {"environment", answer.variant.variables},
                         {"gpu", {{"name", or_null(answer.gpu.name)}, {"card", answer.gpu.bytes}}},
+                        {"engine", engine_json(answer.engine, {})},
                         {"keeps_margin", answer.keeps_margin},
                         {"rejected", answer.rejected},
                         {"not_tried", answer.untried},

@@ -33,7 +33,7 @@ struct Answer {
   std::string growth;      // that no change stopped
   std::string would_do;    // a card, or how many
   std::string patch_path;  // where it was written
-  std::string cache;       // of a server
+  journal::Engine engine{};
 };
 
 std::string answer_text(const Answer& answer);

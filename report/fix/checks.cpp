@@ -46,7 +46,7 @@ std::string harm_of(const Offer& offer, const Outcome& before, const Outcome& af
   if (!before.is_open_ended && !after.is_open_ended && after.steps < before.steps &&
       offer.remedy->reach != Reach::kHeld && offer.remedy->reach != Reach::kInference)
     return "the job ended sooner";
-  if (before.not_run.empty() && !after.not_run.empty()) return "the job did not get as far";
+
   // Shards are another count, and a run that was stopped may not have met every weight.
   const int64_t were = figure(before, "trained", "elements");
   const int64_t are = figure(after, "trained", "elements");

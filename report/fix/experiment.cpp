@@ -74,6 +74,7 @@ Json described(const Facts& facts) {
                                                            : "pytorch"},
           {"batch", facts.batch.value_or(0)},
           {"live", facts.live},
+          {"step", facts.step},
           {"beyond_cap", is_capped && card < fit::kUnlimited / 2 ? card - facts.room : 0},
           {"has_adafactor", facts.is_at_least("PyTorch", {2, 5})}};
 }
@@ -111,6 +112,11 @@ void add_peak(const fit::Trial& trial, Outcome& outcome) {
                      facts.bytes_in(Use::kFresh) + facts.bytes_in(Use::kScratch),
                      facts.bytes_in(Use::kOld),
                      {}};
+  // A cache shrinks with the batch, though earlier calls of the model have made it.
+  const int64_t cache = bytes_of(facts.select(
+      [](const Part& part) { return part.use == Use::kOld && part.role() == Role::kCache; }));
+  outcome.profile.fresh += cache;
+  outcome.profile.old -= cache;
   if (const Json& note = outcome.note("peak"); !note.empty())
     outcome.profile.is_in_inference = note.value("in_inference", false);
   // A cache grows only until the generation ends.
@@ -167,7 +173,14 @@ Outcome Experiments::outcome_of(const Plan& plan, int64_t card, fit::Horizon hor
                                 bool is_watched) {
   const Variant variant = variant_of(options_.command, plan);
   fit::Setup setup{variant.variables, {}, is_watched ? write_package : nullptr};
+  // An engine is never run on an unlimited card, so its script's calls are noted at once.
+  if (runs_ == 0) setup = {{{"WHYOOM_SIM_SURVEY_CALLS", "1"}}, {}, write_package};
+  for (const Offer* offer : plan) setup.cards = std::max(setup.cards, offer->cards);
   for (const auto& [path, file] : variant.patch) setup.files[fs::absolute(path)] = file.text();
+  // Each further round of generation would take as long again, and need no more.
+  const bool generates = std::ranges::any_of(
+      plan, [](const Offer* one) { return one->remedy->id == "fewer-sequences"; });
+  horizon.to_end = ends_ && !generates && horizon.is_open();
   // What one variant ran into must not shorten another's run.
   fit::Runner runner = runner_.counting_from(runs_);
   const fit::Trial trial = runner.run(variant.command, card, horizon, label_of(plan, card), setup);
@@ -180,12 +193,14 @@ Outcome Experiments::outcome_of(const Plan& plan, int64_t card, fit::Horizon hor
     Json note = Json::parse(line, nullptr, /*allow_exceptions=*/false);
     if (!note.is_object() || !note.contains("kind")) continue;
     unpatch(note, variant.patch);
+    if (!is_watched && !trial.is_an_engines()) continue;
     note["run"] = measured_.size();
     outcome.notes.push_back(note);
     if (note["kind"] != "graph" || plan.empty()) notes_.push_back(std::move(note));
   }
   const bool has_new_obstacle = !plan.empty() && runner.obstacle() != runner_.obstacle();
   outcome.has_run = trial.has_run() && trial.peak() != nullptr && !has_new_obstacle;
+  outcome.engine = trial.engine;
   outcome.steps = fit::steps_in(trial);
   outcome.is_open_ended = fit::is_open_ended(trial);
   outcome.not_run = fit::part_not_run(trial, runner, outcome.steps);
@@ -198,14 +213,19 @@ Outcome Experiments::outcome_of(const Plan& plan, int64_t card, fit::Horizon hor
   } else {
     outcome.problem = has_new_obstacle ? runner.obstacle() : fit::last_line_of(trial.last_output);
   }
-  if (plan.empty() && is_watched) runner_ = runner;
+  if (plan.empty() && is_watched) {
+    runner_ = runner;
+    ends_ = outcome.has_run && trial.stop == fit::Stop::kEnded;
+  }
   return outcome;
 }
 
-std::vector<Offer> Experiments::offers() const {
+std::vector<Offer> Experiments::offers(const Json& flag) const {
   return offers_for({{"command", options_.command},
                      {"notes", notes_},
+                     {"flag", flag},
                      {"failures", failures_},
+                     {"host_bytes", sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)},
                      {"has_bfloat16", has_bfloat16_}},
                     options_.verbose);
 }

@@ -35,6 +35,7 @@ struct Outcome {
   bool is_open_ended = false;  // the job was stopped, or its loops were shortened
   std::string not_run;
   Words doubts;
+  journal::Engine engine{};
   std::vector<Json> notes;  // with the lines that the files have unpatched
 
   // The last of that kind, or an empty object.
@@ -50,8 +51,8 @@ class Experiments {
   const Outcome& measure(const Plan& plan);
   // As the user would run it. With `steps`, no loop is shortened.
   Outcome run(const Plan& plan, int64_t card, uint32_t steps = 0);
-  // What whyoom_fix offers, after all that has been seen.
-  std::vector<Offer> offers() const;
+  // What whyoom_fix offers, after all that has been seen; or only for one flag of an engine.
+  std::vector<Offer> offers(const Json& flag = {}) const;
 
   bool is_measured(const Plan& plan) const { return measured_.contains(key_of(plan)); }
   int runs() const { return runs_; }
@@ -67,6 +68,7 @@ class Experiments {
   std::map<Plan, Outcome> measured_;
   Json notes_ = Json::array();
   Json failures_ = Json::array();
+  bool ends_ = false;  // the unchanged job did, so every variant has to
   int runs_ = 0;
 };
 

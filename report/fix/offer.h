@@ -29,6 +29,7 @@ struct Offer {
   std::map<size_t, std::string> words{};
   Words more_words{};
   Variables variables{};
+  int cards = 0;                 // that it takes, if more than the job has
   bool is_out_of_reach = false;  // of a patch: a file lies outside the working directory
 
   Cost cost() const {

@@ -20,7 +20,12 @@ constexpr Remedy kRemedies[] = {
     {"lift-cap", Cost::kNone, Reach::kRoom, 0, kSame},
     {"preallocation", Cost::kNone, Reach::kRoom, 0, kSame},
     {"allocator", Cost::kNone, Reach::kPacking, 0, kSame},
+    {"engine-share", Cost::kNone, Reach::kRoom, 0, kSame},
 
+    {"engine-sleep", Cost::kTime, Reach::kRoom, 0, kSlower},
+    {"no-graphs", Cost::kTime, Reach::kRoom, 0, kSlower},
+    {"shorter-sequences", Cost::kTime, Reach::kRoom, 0,
+     "same results, but longer requests are refused"},
     {"data-on-host", Cost::kTime, Reach::kHeld, 0, kSlower},
     {"evaluation-batch", Cost::kTime, Reach::kInference, 1, kSlower},
     {"fewer-sequences", Cost::kTime, Reach::kInference, 1, kSlower},
@@ -32,11 +37,14 @@ constexpr Remedy kRemedies[] = {
 
     {"mixed-precision", Cost::kNumerics, Reach::kTraining, 0.6, "16 bits round otherwise"},
     {"half-weights", Cost::kNumerics, Reach::kWeights, 0.5, "16 bits round otherwise"},
+    {"narrower-cache", Cost::kNumerics, Reach::kRoom, 0, "8 bits round otherwise"},
     {"shard", Cost::kNumerics, Reach::kState, 1, "sums are taken in another order"},
 
     {"smaller-optimizer", Cost::kMethod, Reach::kOptimizer, 0,
      "another optimizer, which may need another learning rate"},
     {"smaller-batch", Cost::kMethod, Reach::kStep, 1, "each step sees fewer samples"},
+    {"more-cards", Cost::kMethod, Reach::kRoom, 0,
+     "it takes more GPUs, which sum in another order"},
 };
 
 }  // namespace

@@ -12,6 +12,7 @@
 #include "report/fit/margins.h"
 #include "report/fix/checks.h"
 #include "report/fix/choice.h"
+#include "report/fix/server.h"
 #include "report/fix/shortfall.h"
 
 namespace whyoom::report::fix {
@@ -25,8 +26,9 @@ class Search {
  public:
   Search(Experiments& experiments, const Gpu& gpu) : experiments_(experiments), gpu_(gpu) {}
 
-  Answer run(const Words& command) {
-    last_ = first_ = experiments_.run({}, gpu_.bytes);
+  Answer run(const Words& command, const Outcome& first) {
+    last_ = first_ = first;
+    if (first.failure) room_ = first.failure->room;
     if (first_.has_run && !leaks(first_) && has_margin(first_)) {
       keeps_margin_ = true;
       return answer(command, true);
@@ -84,7 +86,6 @@ class Search {
   }
 
   void learn_from(const Outcome& outcome) {
-    if (outcome.failure && room_ == INT64_MAX / 2) room_ = outcome.failure->room;
     now();
     std::vector<Offer> found = experiments_.offers();
     if (outcome.failure)
@@ -270,6 +271,7 @@ class Search {
     }
     if (!tried_on_the_card_.insert(plan_).second) return false;
     last_ = plan_.empty() ? first_ : experiments_.run(plan_, gpu_.bytes);
+    if (last_.failure && !first_.failure) room_ = last_.failure->room;
     has_more_to_try_ = last_.failure && recover_from(last_);
     return last_.has_run;
   }
@@ -357,7 +359,10 @@ class Search {
 }  // namespace
 
 Answer search(Experiments& experiments, const Words& command, const Gpu& gpu) {
-  return Search(experiments, gpu).run(command);
+  const Outcome first = experiments.run({}, gpu.bytes);
+  if (first.engine.name != journal::Engine::Name::kNone)
+    return search_flags(experiments, command, gpu, first);
+  return Search(experiments, gpu).run(command, first);
 }
 
 }  // namespace whyoom::report::fix

@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "report/diagnose/verdict.h"
+#include "report/formats/engine.h"
 #include "report/formats/formats.h"
 #include "report/formats/phrases.h"
 #include "report/model/step_need.h"
@@ -170,6 +171,8 @@ Json moment_with_raw_groups(const Moment& moment) {
            {"device_name", or_null(moment.device_name)},
            {"uuid", or_null(moment.uuid)},
            {"step", or_null(moment.step)},
+           {"asleep", moment.asleep},
+           {"engine_bytes", or_null(engines_share(moment))},
            {"coverage",
             {{"shape", or_null(moment.coverage.shape)},
              {"layer", or_null(moment.coverage.layer)},
@@ -193,6 +196,7 @@ Json oom_json(const Process& process, const Oom& oom) {
            {"others", list_of(oom.others, other_json)},
            {"step_needs", need ? Json{{"bytes", need->bytes}, {"lower_bound", need->is_lower_bound}}
                                : Json(nullptr)}};
+  out["refusal"] = oom.is_refusal;
   out["holders"] = oom.holdings ? list_of(*oom.holdings, holding_json) : Json(nullptr);
   Json moment = moment_with_raw_groups(oom.moment);
   for (auto field = moment.begin(); field != moment.end(); ++field) {
@@ -240,6 +244,9 @@ Json process_json(const Process& process) {
   out["oom_count"] = process.oom_count;
   out["ooms"] = list_of(process.ooms, [&](const Oom& oom) { return oom_json(process, oom); });
   out["fault"] = process.fault ? fault_json(*process.fault) : Json(nullptr);
+  out["engine"] = engine_json(process.engine, !process.ooms.empty()    ? process.ooms.back().moment
+                                              : !process.peaks.empty() ? process.peaks[0]
+                                                                       : Moment());
   out["versions"] = Json::object();
   for (const auto& [name, version] : process.versions) out["versions"][name] = version;
   out["peaks"] = list_of(process.peaks, moment_json);

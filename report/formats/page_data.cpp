@@ -241,7 +241,7 @@ class ProcessData {
 
   std::string headline(const Shown& shown) const {
     const Moment& moment = *shown.moment;
-    if (shown.oom != nullptr) return oom_text(*shown.oom);
+    if (shown.oom != nullptr) return oom_text(process_, *shown.oom);
     if (shown.name() == "fault") return device_in_full(moment) + " had a fault" + when_text(moment);
     if (shown.name() == "end" && process_.host_kill)
       return "host memory, not the GPU, ran out" + when_text(moment);

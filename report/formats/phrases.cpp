@@ -6,6 +6,7 @@
 
 #include "report/base/sizes.h"
 #include "report/base/terminal.h"
+#include "report/model/engine.h"
 #include "report/model/step_need.h"
 #include "report/model/user_line.h"
 
@@ -121,7 +122,11 @@ std::string device_in_full(const Moment& moment) {
          device_text(moment) + (facts.empty() ? "" : fmt::format(" ({})", fmt::join(facts, ", ")));
 }
 
-std::string oom_text(const Oom& oom) {
+std::string oom_text(const Process& process, const Oom& oom) {
+  if (oom.is_refusal) {
+    return fmt::format("{} refused to start for lack of memory on {}", name_of(process.engine.name),
+                       oom.moment.ledger.capacity ? device_in_full(oom.moment) : "its GPUs");
+  }
   return device_in_full(oom.moment) + " ran out of memory" +
          when_text(oom.moment, oom.request.phase);
 }
@@ -145,7 +150,7 @@ std::string aftermath_text(const Process& process, const Oom& oom) {
 
 std::string step_need_text(const Process& process, const Oom& oom) {
   const std::optional<StepNeed> need = step_need(process, oom);
-  if (!need) return {};
+  if (!need || oom.is_refusal || engine_of(oom.request.origin) != Engine::Name::kNone) return {};
   const std::string size = size_text(need->bytes);
   if (!need->is_lower_bound) return fmt::format("About {}, going by the finished steps.", size);
   return fmt::format("At least {}: {}.", size,

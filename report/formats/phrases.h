@@ -17,7 +17,7 @@ std::string run_text(const Report& report, const Run& run);
 // `GPU 0 (RTX 2060, 5.79 GiB)`.
 std::string device_in_full(const Moment& moment);
 // `GPU 0 (RTX 2060, 5.79 GiB) ran out of memory in step 1, forward`.
-std::string oom_text(const Oom& oom);
+std::string oom_text(const Process& process, const Oom& oom);
 // What the job did after it. Empty if it simply exited.
 std::string aftermath_text(const Process& process, const Oom& oom);
 // What the whole step would have needed. Empty if that is not known.

@@ -6,6 +6,7 @@
 
 #include "report/base/terminal.h"
 #include "report/diagnose/verdict.h"
+#include "report/formats/engine.h"
 #include "report/formats/formats.h"
 #include "report/formats/holders.h"
 #include "report/formats/phrases.h"
@@ -110,8 +111,9 @@ std::string headline(const std::string& text, const std::string& right) {
 
 std::string state(const Process& process, const Moment& moment, const View& view,
                   const Origin& failed = {}, Room room = {}) {
-  return holders_text(moment, failed, room, view) + "\n" + card(moment) + pools(moment.pools) +
-         besides(moment) + paragraph("COVERAGE", coverage_text(moment.coverage, process.simulated));
+  return holders_text(moment, failed, room, view) + "\n" + engine_text(process.engine, moment) +
+         card(moment) + pools(moment.pools) + besides(moment) +
+         paragraph("COVERAGE", coverage_text(moment.coverage, process.simulated));
 }
 
 std::string other_failures(const Oom& oom) {
@@ -190,11 +192,13 @@ std::string host_failure(const Process& process, const Cause& cause) {
 }
 
 std::string failure_within(const Process& process, const Oom& oom, const View& view, Room room) {
-  std::string out = headline(oom_text(oom), process_text(process));
-  out += "\n" +
-         (oom.moment.causes.empty() ? paragraph("CAUSE", no_cause_text(oom.moment))
-                                    : diagnosis(oom.moment.causes, room.advice)) +
-         "\n" + paragraph("FAILED", request_parts(oom.request, oom.moment), "  ");
+  std::string out = headline(oom_text(process, oom), process_text(process));
+  out +=
+      "\n" +
+      (oom.moment.causes.empty() ? paragraph("CAUSE", no_cause_text(oom.moment))
+                                 : diagnosis(oom.moment.causes, room.advice)) +
+      (oom.is_refusal ? ""
+                      : "\n" + paragraph("FAILED", request_parts(oom.request, oom.moment), "  "));
   if (view.has_stacks) out += stack_text(*oom.request.origin.stack);
   out += other_failures(oom);
   if (const std::string next = aftermath_text(process, oom); !next.empty())
@@ -277,6 +281,45 @@ std::string command_for(const Process& process) {
                                shell_quoted(is_below ? relative : process.recording)));
 }
 
+// What starts the job again. The recording has one process's command, with its secrets masked.
+std::string job_command(const Process& process) {
+  std::vector<std::string> words = process.command;
+  if (words.empty() ||
+      (process.engine.name != Engine::Name::kNone && !process.settings.contains("LOCAL_RANK")) ||
+      std::ranges::count(words, "-c") != 0)
+    return "YOUR COMMAND";
+  if (process.world_size > 1) {
+    if (!process.settings.contains("LOCAL_RANK") || words.size() < 3 || words[1] != "-u")
+      return "YOUR COMMAND";
+    std::erase_if(words, [](const std::string& word) {
+      return word.starts_with("--local") && word.find("rank=") != word.npos;
+    });
+    words[1] = "-m";
+    words.insert(words.begin() + 2, {"torch.distributed.run",
+                                     fmt::format("--nproc-per-node={}", *process.world_size)});
+  }
+  for (std::string& word : words) word = shell_quoted(word);
+  return fmt::format("{}", fmt::join(words, " "));
+}
+
+std::string fix_line(const Process& process, const Oom& oom) {
+  const auto is_kernel = [](const std::string& word) {
+    return word.find("ipykernel") != word.npos;
+  };
+  if (process.is_snapshot() || !oom.moment.gpu || oom.outcome == Outcome::kRecovered ||
+      std::ranges::any_of(process.command, is_kernel) ||
+      (!oom.moment.causes.empty() && oom.moment.causes[0].id == CauseId::kNotOom))
+    return {};
+  // Elsewhere, `fix` would not find this failure's card.
+  std::error_code ignored;
+  const bool is_here = std::filesystem::proximate(process.recording, ignored).parent_path().empty();
+  const Bytes card = oom.moment.ledger.capacity;
+  return printable(fmt::format("Find a fix:  whyoom fix {}-- {}",
+                               is_here || !card ? "" : fmt::format("--gpu {}MiB ", *card >> 20),
+                               job_command(process))) +
+         "\n";
+}
+
 std::string process_report(const Process& process, const View& view, bool with_state) {
   const std::string more = "\nFull report: " + command_for(process) + "\n";
   if (view.at == At::kPeak || view.at == At::kEnd) return outcome(process, view, true);
@@ -287,7 +330,12 @@ std::string process_report(const Process& process, const View& view, bool with_s
   }
   const auto tables = [&] { return view.shapes_tables() ? states(process, view) : ""; };
   if (process.host_kill) return host_failure(process, *process.host_kill) + tables() + more;
-  if (const Oom* oom = telling_oom(process)) return failure(process, *oom, view) + more;
+  if (const Oom* oom = telling_oom(process)) {
+    const std::string text = failure(process, *oom, view);
+    const std::string fix = fix_line(process, *oom);
+    const bool is_full = !fix.empty() && lines_in(text) >= kScreenLines;
+    return text + more.substr(is_full ? 1 : 0) + fix;
+  }
   if (const Fault* fault = process.open_fault()) {
     return headline(device_in_full(fault->moment) + " had a fault" + when_text(fault->moment),
                     process_text(process)) +

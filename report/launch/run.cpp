@@ -2,17 +2,20 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <fmt/ranges.h>
 #include <fstream>
 #include <thread>
 
 #include "journal/file_systems.h"
 #include "journal/private_folder.h"
 #include "journal/process.h"
+#include "journal/unrecorded.h"
 #include "report/base/error.h"
 #include "report/base/log.h"
 #include "report/base/sizes.h"
 #include "report/base/terminal.h"
 #include "report/diagnose/verdict.h"
+#include "report/formats/engine.h"
 #include "report/formats/phrases.h"
 #include "report/launch/conclude.h"
 #include "report/launch/gpus.h"
@@ -101,10 +104,20 @@ void sum_up(std::vector<Process> processes, int status) {
     const Process& process = report.processes[i];
     if (process.succeeded) {
       succeeded.push_back(process);
+    } else if (process.engine.name != Engine::Name::kNone && process.ooms.empty()) {
+      // Its workers are ended by a signal, whatever becomes of the engine.
+      if (!report.first_failure && process.engine.stage != Engine::Stage::kStarting)
+        succeeded.push_back(process);
     } else if (!is_told[i] && process.ooms.empty() && !process.fault && !process.host_kill) {
       log_info(fmt::format("pid {} failed, and no failed GPU allocation was recorded. See {}",
                            process.pid, process.recording));
     }
+  }
+  for (const Process& process : succeeded) {
+    const auto parts = process.peaks.empty() || process.rank > 0
+                           ? std::vector<std::string>()
+                           : engine_parts(process.engine, process.peaks[0]);
+    if (!parts.empty()) log_info(fmt::format("{}", fmt::join(parts, " ")));
   }
   if (status == 0 && !succeeded.empty()) {
     if (const std::string peak = peak_text(succeeded); !peak.empty()) log_info(peak);
@@ -194,10 +207,12 @@ int run_and_conclude(const RunOptions& options) {
   });
   const int status = job.status;
   std::vector<std::string> recordings = manifest.entries();
+  const bool has_unrecorded = std::erase(recordings, journal::kUnrecordedEntry) != 0;
   if (box) {
     for (std::string& path : recordings) path = box->path_of(path);
   }
   conclude_all(recordings, job, is_sandboxed);
+  if (has_unrecorded) log_warning(journal::kUnrecordedWarning + library_path().string());
   if (status == 0 && recordings.empty() && manifest.exists()) {
     log_info("no GPU allocation was recorded on this host.");
   }

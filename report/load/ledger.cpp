@@ -63,6 +63,16 @@ void add_survey(const journal::Survey& survey, Moment& moment) {
   }
 }
 
+// PyTorch's figures include it, unless the pool has reported nothing since.
+void leave_out_sleep(Moment& moment, int64_t tensors) {
+  for (Pool& pool : moment.pools) {
+    if (pool.framework != Framework::kPyTorch || !pool.reserved) continue;
+    pool.used = tensors;
+    pool.reserved = *pool.reserved >= moment.asleep + tensors ? *pool.reserved - moment.asleep
+                                                              : std::max(*pool.reserved, tensors);
+  }
+}
+
 // A pool can pass the card, into host memory, but then its own count says so too.
 bool are_possible(const Moment& moment, Bytes counted) {
   const Ledger& rows = moment.ledger;
@@ -80,13 +90,15 @@ void settle_accounts(const journal::Reader& reader, const journal::Moment& at,
                      const journal::Survey* survey, Moment& moment) {
   const journal::Header& header = reader.header();
   moment.pools = pools_at(reader, at);
-  // What is in use in the driver's pools is listed as blocks, or counted by a framework as well.
-  std::vector<Pool> frameworks = moment.pools;
-  std::erase_if(frameworks, [](const Pool& pool) { return pool.framework == Framework::kDriver; });
+
   int64_t tensors = 0;
   int64_t blocks = 0;
   for (const Allocation& allocation : moment.allocations)
     (allocation.is_tensor() ? tensors : blocks) += allocation.bytes;
+  if (moment.asleep > 0) leave_out_sleep(moment, tensors);
+  // What is in use in the driver's pools is listed as blocks, or counted by a framework as well.
+  std::vector<Pool> frameworks = moment.pools;
+  std::erase_if(frameworks, [](const Pool& pool) { return pool.framework == Framework::kDriver; });
 
   Ledger& rows = moment.ledger;
   rows.capacity = known(header.devices[at.device].capacity);

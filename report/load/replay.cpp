@@ -15,6 +15,7 @@
 #include "report/load/ledger.h"
 #include "report/load/libraries.h"
 #include "report/load/origins.h"
+#include "report/model/engine.h"
 #include "report/model/segments.h"
 #include "report/model/timeline.h"
 #include "report/model/versions.h"
@@ -185,6 +186,10 @@ class Replay {
     for (const size_t i : order) {
       Allocation& group = groups[i];
       places[i] = moment.allocations.size();
+      if (group.block == Memory::kAsleep) {
+        moment.asleep += group.bytes;
+        continue;
+      }
       OffCard* off_card = group.block == Memory::kManaged    ? &moment.managed
                           : group.block == Memory::kImported ? &moment.imported
                           : group.block == Memory::kPinned   ? &moment.pinned
@@ -211,9 +216,9 @@ class Replay {
     // A block's role comes from its stack.
     const bool is_plain = detail_ == Detail::kOutline && slot.kind == Kind::kTensor;
     Allocation group{0, 0, 0, role_of(slot.tag), origins_.of(is_plain ? journal::Tag{} : slot.tag)};
-    if (slot.kind == Kind::kTensor) return group;
-    group.block = slot.memory;
-    if (group.origin.library) group.role = role_in(*group.origin.library);
+    if (slot.kind != Kind::kTensor) group.block = slot.memory;
+    if (group.block && group.origin.library) group.role = role_in(*group.origin.library);
+    if (is_cache(group.origin)) group.role = Role::kCache;
     return group;
   }
 
@@ -341,6 +346,7 @@ std::vector<Oom> failures(const journal::Reader& reader, Replay& replay, bool is
          allocation_count(header) - oom->allocations_before, largest_hole(reader, *oom),
          oom->history, oom->loop, Text(reader.text(oom->loop.optimizer)),
          reader.shape(oom->loop.input), reader.shape(oom->loop.largest_input)});
+    ooms.back().is_refusal = oom->clock == header.engine.refusal_clock;
     ooms.back().holdings = holdings_at(reader, *oom);
     if (reader.damage().empty() && !hides_memory(header.gaps))
       ooms.back().unreleased = unreleased_bytes(reader, *oom);
@@ -381,6 +387,7 @@ Process replay(const journal::Reader& reader, std::string path, Symbolizer& symb
   if (detail == Detail::kFailures) state.go_on_in_outline();
   process.device_count = header.device_count;
   process.settings = settings_of(header);
+  process.engine = header.engine;
   for (uint32_t index = 0; index < journal::kMaxDevices; ++index) {
     const journal::Device& device = header.devices[index];
     if (device.used == 0) continue;

@@ -145,6 +145,7 @@ struct Advice {
   std::optional<bool> changes_results{};
   std::string_view remedy{};  // its id in `whyoom fix`, if that can write it
   std::optional<std::pair<std::string, std::string>> variable{};  // if setting this is all it takes
+  std::optional<std::pair<std::string, std::string>> flag{};      // of an engine, likewise
 };
 
 using journal::Through;
@@ -191,6 +192,7 @@ struct Moment {
   OffCard imported;
   OffCard pinned;                          // of the whole process
   std::shared_ptr<const Layout> layout{};  // null in an outline
+  int64_t asleep = 0;                      // unmapped, and so in no row of the ledger
 
   int64_t live_bytes() const {
     return ledger.tensors.value_or(0) + ledger.outside_pool.value_or(0);
@@ -231,6 +233,7 @@ struct Oom {
   std::optional<Shape> largest_input{};            // of the steps that finished
   int64_t unreleased = 0;                          // in blocks of that pool that hold nothing
   std::optional<std::vector<Holding>> holdings{};  // largest first, if they were looked for
+  bool is_refusal = false;                         // of an engine to start, and not of a request
 };
 
 struct Fault {
@@ -290,6 +293,7 @@ struct Process {
   uint32_t device_count = 0;
   std::map<std::string, std::string> settings;
   Versions versions;
+  journal::Engine engine{};
   std::vector<Moment> peaks;
   std::vector<Moment> last;
   uint64_t allocation_count = 0;         // ever made

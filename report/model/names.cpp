@@ -4,8 +4,9 @@ namespace whyoom::report {
 namespace {
 
 // Each in the order of its enum.
-constexpr std::string_view kRoles[] = {"other",      "parameter", "gradient",  "optimizer",
-                                       "activation", "input",     "workspace", "communication"};
+constexpr std::string_view kRoles[] = {"other",     "parameter",     "gradient",
+                                       "optimizer", "activation",    "input",
+                                       "workspace", "communication", "cache"};
 constexpr std::string_view kPhases[] = {"", "forward", "backward", "optimizer"};
 constexpr std::string_view kFrameworks[] = {"unknown", "PyTorch", "TensorFlow", "JAX", "CUDA"};
 constexpr std::string_view kMemories[] = {"plain",          "pitched",  "array",

@@ -134,6 +134,12 @@ constexpr Remedy kRemedies[] = {
                                       it.claim.origin().library.value_or("other code"), it.line()),
                           Bound::kAtMost);
      }},
+    {Sign::kNotThePools,
+     [](const Case& it) -> Offer {
+       return freeing(it,
+                      "See in nvidia-smi what else uses the card, and close it; if it is all this "
+                      "job, set CUDA_MODULE_LOADING=LAZY");
+     }},
     {Sign::kChosenCap, raise_the_limit, "lift-cap"},
     {Sign::kDefaultCap, raise_the_limit, "lift-cap"},
     {Sign::kUnreleased,

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "report/diagnose/advice/engine.h"
 #include "report/diagnose/advice/holders.h"
 #include "report/model/user_line.h"
 
@@ -62,23 +63,6 @@ std::string lines_of(const Facts& facts, const Claim& claim) {
   for (const Part* part : claim.parts)
     own += line_of(facts, part->origin()) == line ? part->bytes() : 0;
   return own < scaled(bytes_of(claim.parts), 0.95) ? line + " and other lines" : line;
-}
-
-std::string engine_cache(const Facts& facts) {
-  if (!facts.refusal)
-    return "An allocation failed inside vLLM, which gives most of the card to its cache.";
-  const Refusal& said = *facts.refusal;
-  if (said.lacks_its_share) return "vLLM wants a larger share of the card than is free.";
-  if (said.tokens_wanted && said.cache_needed && said.cache_available) {
-    return fmt::format("One sequence of {} tokens needs {} of KV cache, and {} is left.",
-                       *said.tokens_wanted, size_text(*said.cache_needed),
-                       size_text(*said.cache_available));
-  }
-  if (said.tokens_wanted && said.tokens_possible) {
-    return fmt::format("The KV cache holds {} tokens, and one sequence may have {}.",
-                       *said.tokens_possible, *said.tokens_wanted);
-  }
-  return "Too little of vLLM's share of the card is left for its KV cache.";
 }
 
 std::string state(const Facts& facts, const Claim& claim) {
@@ -233,7 +217,12 @@ std::string finding_of(const Facts& facts, const Claim& claim) {
       return fmt::format("The graph of an earlier step still holds {}, as from {}.", held,
                          where(facts, origin));
     case Sign::kEngineCache:
-      return engine_cache(facts);
+      return engine_finding(facts, claim);
+    case Sign::kNotThePools:
+      return fmt::format(
+          "{}, is outside the pool: CUDA's context and libraries, or another process such as the "
+          "desktop.",
+          amount(facts, claim.bytes()));
     case Sign::kKeysAndValues:
       return fmt::format("The cache of keys and values is {}: {} tensors like {}{}.", held,
                          count_of(claim.parts), shape_of(origin),

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "report/diagnose/advice/engine.h"
 #include "report/diagnose/advice/holders.h"
 
 namespace whyoom::report {
@@ -57,7 +58,8 @@ std::vector<Advice> advice_for(const Facts& facts, const Claim& claim) {
     return {*advice};
   }
   std::vector<Advice> all;
-  for (const auto table : {card_remedies(), waste_remedies(), state_remedies(), step_remedies()}) {
+  for (const auto table :
+       {card_remedies(), engine_remedies(), waste_remedies(), state_remedies(), step_remedies()}) {
     for (const Remedy& remedy : table) {
       Offer advice = remedy.sign == claim.sign ? remedy.offer({facts, claim}) : std::nullopt;
       const auto includes_it = [&](const Advice& earlier) {
@@ -91,7 +93,7 @@ std::string useless_anyway(const Facts& facts) {
 }
 
 std::string useless_for(const Facts& facts, const Claim& claim) {
-  if (facts.missing != 0 || !facts.has_failed()) return {};
+  if (facts.missing != 0 || !facts.has_failed() || facts.oom.is_refusal) return {};
   const Part* asked = facts.asked();
   if (claim.sign == Sign::kHugeRequest && facts.whole > 0 &&
       facts.request > facts.ledger().capacity)

@@ -71,6 +71,7 @@ Offer factored_optimizer(const Case& it) {
 
 Offer shard(const Case& it) {
   const Facts& facts = it.facts;
+  if (facts.engine.name != Engine::Name::kNone && !facts.is_training()) return {};
   if (is_sharded(facts)) return Advice{"Shard it over more GPUs"};
   const bool is_trained = with_due(facts, Use::kGradients) + with_due(facts, Use::kOptimizer) > 0;
   const bool can_map = !is_trained && facts.any_mentions({"/transformers/"});
@@ -130,28 +131,6 @@ Offer fewer_sequences(const Case& it) {
       1 - 1 / static_cast<double>(parts));
 }
 
-Offer engine_flags(const Case& it) {
-  const Facts& facts = it.facts;
-  if (!facts.refusal) {
-    return facts.any_mentions({"/vllm/"})
-               ? Offer(Advice{"Lower gpu_memory_utilization or max_num_seqs, "
-                              "to leave room beside the cache"})
-               : Offer();
-  }
-  const Ledger& ledger = facts.ledger();
-  if (!facts.refusal->lacks_its_share) {
-    const std::optional<int64_t> possible = facts.refusal->tokens_possible;
-    return Advice{fmt::format(
-        "Lower max_model_len{}, or raise gpu_memory_utilization if it is below about 0.95",
-        possible ? fmt::format(" to {} or less", *possible) : "")};
-  }
-  if (!ledger.free || ledger.capacity.value_or(0) <= 0)
-    return Advice{"Lower gpu_memory_utilization"};
-  const int64_t percent = *ledger.free * 100 / ledger.capacity.value_or(1);  // rounded down
-  return Advice{fmt::format("Lower gpu_memory_utilization to {:.2f} or less",
-                            static_cast<double>(percent) / 100)};
-}
-
 constexpr Remedy kRemedies[] = {
     {Sign::kUpcast,
      [](const Case& it) -> Offer {
@@ -198,8 +177,7 @@ constexpr Remedy kRemedies[] = {
     {Sign::kBareWeights, half_precision, "half-weights"},
     {Sign::kBareWeights, quantize},
     {Sign::kBareWeights, shard_otherwise},
-    {Sign::kEngineCache, engine_flags},
-    {Sign::kKeysAndValues, engine_flags},
+
     {Sign::kKeysAndValues, fewer_sequences, "fewer-sequences"},
     {Sign::kKeysAndValues,
      [](const Case& it) -> Offer {

@@ -97,7 +97,7 @@ Found preallocated(const Facts& facts) {
 }
 
 Found behind_the_cache(const Facts& facts) {
-  if (facts.pool || !facts.has_failed() || facts.refusal) return {};
+  if (facts.pool || !facts.has_failed() || facts.oom.is_refusal) return {};
   if (facts.is_from_log) {
     // It gives no figure of the pool, so the library's request has to stand for it.
     const bool is_a_librarys = facts.oom.request.origin.library && facts.asked() != nullptr;
@@ -116,7 +116,23 @@ Found foreign_blocks(const Facts& facts) {
   })};
 }
 
+// A log may show only that much of the card is neither free nor the pool's.
+Found not_the_pools(const Facts& facts) {
+  constexpr int64_t kMoreThanAContext = 1100 << 20;
+  if (!facts.is_from_log || !facts.ledger().free || !facts.ledger().pool_unused) return {};
+  const Parts parts = facts.select([](const Part& part) {
+    return !part.is_request && (part.use == Use::kContext || part.use == Use::kUnexplained);
+  });
+  const bool is_told = facts.is_share_of_card(
+      facts.bytes_in(Use::kStrangers) + facts.bytes_in(Use::kOtherRanks), 0.1);
+  return !is_told && bytes_of(parts) >= kMoreThanAContext &&
+                 facts.is_share_of_card(bytes_of(parts), 0.18)
+             ? Found(Claim{parts})
+             : Found();
+}
+
 Found chosen_cap(const Facts& facts) {
+  if (facts.engine.name != Engine::Name::kNone) return {};  // it sets one itself
   if (was_refused_free_memory(facts)) {
     return Claim{.parts = facts.in(Use::kFree),
                  .figure = facts.pool->limit.value_or(facts.live + facts.idle)};

@@ -64,11 +64,23 @@ Found keys_and_values(const Facts& facts) {
   return Claim{.parts = parts, .more = bytes_of(parts) / std::ssize(layers) * unreached};
 }
 
-// vLLM gives most of the card to its cache, which a log does not list.
+// An engine gives its cache what its other needs leave of its share, so all of that is its doing.
 Found engine_cache(const Facts& facts) {
   const Part* asked = facts.asked();
-  if (!facts.is_from_log || asked == nullptr || asked->is_state()) return {};
-  return facts.refusal || mentions(asked->origin(), {"/vllm/"}) ? Found(Claim{{asked}}) : Found();
+  if (facts.engine.name == Engine::Name::kNone || asked == nullptr) return {};
+  const bool is_its_own = facts.oom.is_refusal || facts.is_from_log ||
+                          engine_of(asked->origin()) != Engine::Name::kNone;
+  if (is_its_own && !facts.oom.is_refusal &&
+      (asked->is_state() || mentions(asked->origin(), {"load_model"})))
+    return {};
+  Claim claim{facts.select([&](const Part& part) {
+    const bool is_engines =
+        part.use == Use::kCache || engine_of(part.origin()) != Engine::Name::kNone;
+    return is_engines ||
+           (is_its_own && (part.is_request || (part.use == Use::kIdle && !facts.is_from_log)));
+  })};
+  if (is_its_own) claim.example = asked;
+  return claim;
 }
 
 }  // namespace whyoom::report::causes

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from .job import Job, Offer
-from .remedies import FINDERS
+from .remedies import FINDERS, engines
 from .source import NoPlace
 
 
@@ -36,7 +36,7 @@ def described(offer: Offer) -> dict[str, Any]:
 def main(question: str, answer: str) -> None:
     job = Job(json.loads(Path(question).read_bytes()))
     offers: list[dict[str, Any]] = []
-    for cases, find in FINDERS:
+    for cases, find in [(lambda job: [job.flag], engines.argument)] if job.flag else FINDERS:
         for case in cases(job):
             try:
                 offers += map(described, find(job, case))

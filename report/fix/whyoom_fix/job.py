@@ -53,6 +53,8 @@ class Job:
         self.notes: list[Note] = question["notes"]
         self.failures: list[Note] = question["failures"]
         self.has_bfloat16: bool = question["has_bfloat16"]
+        self.host_bytes: int = question["host_bytes"]
+        self.flag: Note | None = question["flag"]
         self.loaded: dict[Path, Source | None] = {}
 
     def all(self, kind: str) -> list[Note]:
@@ -62,6 +64,9 @@ class Job:
             if one["kind"] == kind:
                 lines = [(frame["file"], frame["line"]) for frame in one.get("stack", ())]
                 key = (*lines, one.get("has_grad"), one.get("weights")) if lines else number
+                is_known = one["run"] > 0 and any(str(lines)[1:-1] in str(k) for k in found if lines)
+                if is_known:
+                    continue
                 if key not in found or (one["run"] == 0 and one.get("bytes", 0) > found[key].get("bytes", 0)):
                     found[key] = one
         return list(found.values())

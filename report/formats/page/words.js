@@ -26,6 +26,7 @@ export const ROLES = {
   optimizer: "what the optimizer keeps for each weight",
   gradient: "made in backward",
   communication: "buffers for talking to other GPUs",
+  cache: "keys and values that attention keeps",
   other: "any other tensor",
   input: "data given to the model",
   activation: "results of layers",

@@ -66,6 +66,8 @@ def stored_by(job: Job, source: Source, statement: ast.stmt) -> list[ast.expr]:
         if isinstance(node, (ast.Tuple, ast.List, ast.Dict)):
             items = node.values if isinstance(node, ast.Dict) else node.elts
             return [part for item in items for part in parts(item)]
+        if isinstance(node, ast.IfExp):
+            return parts(node.body) + parts(node.orelse)
         if isinstance(node, (ast.ListComp, ast.DictComp)):
             return parts(node.value if isinstance(node, ast.DictComp) else node.elt)
         if isinstance(node, ast.Call) and name_of(node) == "dict":
@@ -78,6 +80,16 @@ def stored_by(job: Job, source: Source, statement: ast.stmt) -> list[ast.expr]:
             return parts(statement.value)
     calls = [one for one in all_of(ast.Call, statement) if name_of(one) in STORING and one.args]
     return parts(calls[0].args[-1]) if calls else []
+
+
+def is_never_read(job: Job, source: Source, statement: ast.stmt, holder: Note) -> bool:
+    name = re.findall(r"\w+", re.sub(r"\[.*?\]", "", holder["path"]))[-1]
+    has_effects = any(name_of(one) not in (*STORING, "len", "detach", "clone") for one in all_of(ast.Call, statement))
+    return not has_effects and not any(
+        name_of(node) == name and isinstance(getattr(node, "ctx", None), ast.Load) and statement not in other.around(node)
+        for other in job.sources()
+        for node in all_of(ast.expr, other.tree)
+    )
 
 
 def keep_less(job: Job, held: Held) -> Iterator[Offer]:
@@ -95,7 +107,15 @@ def keep_less(job: Job, held: Held) -> Iterator[Offer]:
                 yield offer("delete", f"maxsize=1 for the cache of {path} at {where}", edits)
         return
     values = stored_by(job, source, statement)
-    if not values:
+    if not values or name_of(values[0]) in ("load", "load_file"):
+        return
+    # What would fill the host's memory instead is only put off by a move.
+    turns = max((one["turns"] for one in job.all("pass")), default=1)
+    in_the_end = holder["bytes"] * max(turns / max(failure["step"], 1), 1)
+    if holder["through"] == "reference" and holder["count"] > 8 and in_the_end > job.host_bytes / 2:
+        if is_never_read(job, source, statement, holder):
+            edits = source.replace(statement, "pass")
+            yield offer("delete", f"stop filling {path}, which nothing reads, at {where}", edits)
         return
 
     def each(method: str) -> list[Edit]:

@@ -19,10 +19,12 @@ TRAINER_SETTINGS = (
     "optim",
     "fsdp",
     "deepspeed",
+    "vllm_gpu_memory_utilization",
+    "vllm_enable_sleep_mode",
 )
 
 
-def call(name: str, callee: str, **values: Any) -> None:
+def call(name: str, callee: str, /, **values: Any) -> None:
     note(name, callee=callee, stack=stack(), values={key: plain(v) for key, v in values.items()})
 
 
@@ -138,6 +140,12 @@ def tensorflow_data(module: Any) -> None:
         call("dataset-batch", "batch", batch_size=batch_size, samples=length_of(dataset))
 
 
+def engine(module: Any) -> None:
+    @before(getattr(module, "LLM", None) or module.Engine, "__init__")
+    def _(engine: Any, *_: Any, **named: Any) -> None:
+        call("engine", type(engine).__name__, **named)
+
+
 WATCHERS: dict[str, Watcher] = {
     "argparse": argparse,
     "transformers.training_args": training_arguments,
@@ -145,6 +153,8 @@ WATCHERS: dict[str, Watcher] = {
     "transformers.generation.utils": generation,
     "lightning.pytorch.trainer.trainer": lightning,
     "pytorch_lightning.trainer.trainer": lightning,
+    "vllm.entrypoints.llm": engine,
+    "sglang.srt.entrypoints.engine": engine,
     "keras": keras,
     "tensorflow.python.data.ops.dataset_ops": tensorflow_data,
 }

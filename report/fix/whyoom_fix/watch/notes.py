@@ -6,6 +6,7 @@ import contextlib
 import functools
 import itertools
 import json
+import operator
 import os
 import re
 import sys
@@ -53,6 +54,19 @@ def place_of(frame: FrameType) -> dict[str, Any]:
 def stack() -> list[dict[str, Any]]:
     """The user's frames, innermost first."""
     return [place_of(frame) for frame in users_frames()]
+
+
+def turns_to_come() -> int:
+    """Of the user's loops that are under way, as far as they tell."""
+    loops: Any = sys.modules.get("whyoom_sim_frames")
+    turns = 1
+    for frame in users_frames() if loops else ():
+        for _, address in loops.active_loops(frame):
+            iterator = loops.object_at(address)
+            if type(iterator) is enumerate:
+                iterator = iterator.__reduce__()[1][0]
+            turns *= operator.length_hint(iterator) + 1
+    return turns
 
 
 def plain(value: Any) -> Any:

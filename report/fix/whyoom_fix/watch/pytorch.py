@@ -14,7 +14,7 @@ from typing import Any, Iterator
 from . import graph, modules
 from .libraries import call
 from .notes import INSTALLED, Watcher, before, frames, length_of, note, place_of, stack
-from .notes import users_frames
+from .notes import turns_to_come, users_frames
 
 MOST_PASSES = 24  # that are looked at closely
 
@@ -108,6 +108,7 @@ def close_look(real: Any, model: Any, given: Any, named: Any, batch: int | None)
             stack=stack(),
             is_direct=this.place is not None,
             batch=batch,
+            turns=turns_to_come(),
             loader=matching[-1] if matching else None,
             bytes=this.kept,
             has_graph=any(one.requires_grad for one in tensors_in(output)) or this.kept > this.output,
