@@ -321,7 +321,7 @@ def test_messages(log, verdict, causes, sizes):
     ],
 )
 def test_vllm_gets_the_length_that_fits(log):
-    assert "max_model_len to 9008" in explain(log)["causes"][0]["advice"]
+    assert "--max-model-len to 9008" in explain(log)["causes"][0]["advice"]
 
 
 def test_the_real_ending_is_named_and_an_unplaced_error_is_quoted():

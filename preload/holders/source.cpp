@@ -155,6 +155,14 @@ struct Wanted {
   const Spelling& spelling;
   const Variable& root;
   bool is_a_librarys;
+  std::string_view path;
+
+  // `history["loss"]` is not where `history["error"]` is filled.
+  bool has_another_key(std::string_view after) const {
+    if (!starts_with_any(after, {"[\"", "['"}) || path.find("[\"") == path.npos) return false;
+    const std::string key(after.substr(2, after.find(after[1], 2) - 2));
+    return path.find("[\"" + key + "\"]") == path.npos;
+  }
 
   int fitness(const std::string& file, const Line& line, std::string_view before) const {
     const bool is_dotted = before.ends_with('.');
@@ -193,7 +201,7 @@ struct Wanted {
       const std::string_view after = text.substr(at + name.size());
       if ((at != 0 && is_in_word(before.back())) || (!after.empty() && is_in_word(after[0])))
         continue;
-      const int sureness = storing(before, name, after, is_a_librarys);
+      const int sureness = has_another_key(after) ? 0 : storing(before, name, after, is_a_librarys);
       const int fit = sureness != 0 ? fitness(file, line, before) : 0;
       if (fit != 0)
         best = std::max(best, sureness * 100 + timing * 10 + fit * 2 + (line.is_in_loop ? 1 : 0));
@@ -279,7 +287,8 @@ std::optional<Place> Sources::kept_at(const Holding& holding) const {
   // Inside a library's object, the user's statement is the call that hands it the tensor.
   for (auto spelling = holding.spellings.rbegin(); spelling != holding.spellings.rend();
        ++spelling) {
-    const Wanted wanted{*spelling, *holding.root, spelling != holding.spellings.rbegin()};
+    const Wanted wanted{*spelling, *holding.root, spelling != holding.spellings.rbegin(),
+                        holding.path};
     std::optional<Place> best;
     int highest = 0;
     for (const auto& [file, lines] : files_) {

@@ -25,7 +25,7 @@ std::vector<std::string> engine_parts(const Engine& engine, const Moment& moment
       {"outside PyTorch", account.outside, ""}};
   std::vector<std::string> parts;
   for (const auto& [name, bytes, detail] : rows) {
-    if (!bytes) continue;
+    if (!bytes || (*bytes == 0 && name != "KV cache")) continue;
     parts.push_back(fmt::format("{} {} {}{}",
                                 parts.empty() ? std::string(name_of(engine.name)) + ":" : "+", name,
                                 size_text(*bytes), detail));

@@ -56,6 +56,7 @@ void simulate(const RunOptions& options, const Gpu& gpu, const fs::path& folder)
   // JAX would ask NVIDIA's own libraries for their versions, and some answer only on a real driver.
   setenv("JAX_SKIP_CUDA_CONSTRAINTS_CHECK", "1", 1);
   if (options.devices) setenv("WHYOOM_SIM_DEVICES", std::to_string(*options.devices).c_str(), 1);
+  if (!options.allowed.with_variables().writes) setenv("WHYOOM_SIM_THROWAWAY", "1", 1);
   if (options.allowed.with_variables().network) return;
   // Or these would try to connect for minutes before they use what is on the disk.
   setenv("HF_HUB_OFFLINE", "1", 0);

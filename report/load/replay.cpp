@@ -218,6 +218,7 @@ class Replay {
     Allocation group{0, 0, 0, role_of(slot.tag), origins_.of(is_plain ? journal::Tag{} : slot.tag)};
     if (slot.kind != Kind::kTensor) group.block = slot.memory;
     if (group.block && group.origin.library) group.role = role_in(*group.origin.library);
+    if (is_engines_weight(group.origin)) group.role = Role::kParameter;
     if (is_cache(group.origin)) group.role = Role::kCache;
     return group;
   }

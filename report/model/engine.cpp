@@ -50,6 +50,12 @@ bool is_cache(const Origin& origin) {
   });
 }
 
+bool is_engines_weight(const Origin& origin) {
+  static const Name maker = "create_weights";
+  return std::ranges::count(*origin.stack, maker, &StackFrame::function) != 0 &&
+         engine_of(origin) != Engine::Name::kNone;
+}
+
 EngineAccount account_of(const Engine& engine, const Moment& moment) {
   EngineAccount account{engine[Engine::kWeights],
                         engine[Engine::kCache],

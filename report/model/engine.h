@@ -12,6 +12,8 @@ std::string_view name_of(Engine::Name name);
 Engine::Name engine_of(const Origin& origin);
 // By the function that made it.
 bool is_cache(const Origin& origin);
+// An engine may refuse before anything has named its weights.
+bool is_engines_weight(const Origin& origin);
 
 // Each is as the engine said it, or else as it was seen at that moment, or unknown.
 struct EngineAccount {

@@ -22,6 +22,18 @@ def expect_no_other_ranks(rendezvous: Any) -> None:
     rendezvous.TCPStore = for_the_real_ones
 
 
+def compile_no_kernels(builder: Any) -> None:
+    """FlashInfer would spend minutes on kernels that never run, and are then thrown away."""
+    subprocess = sys.modules["subprocess"]
+    try:
+        options = subprocess.check_output([builder.get_cuda_path() + "/bin/nvcc", "--help"])
+    except (OSError, RuntimeError):  # it says so itself, if it comes to need one
+        return
+    if b"--fdevice-syntax-only" in options:
+        flags = os.environ.get("NVCC_APPEND_FLAGS", "")
+        os.environ["NVCC_APPEND_FLAGS"] = flags + " --fdevice-syntax-only"
+
+
 class Waiting:
     """A finder that finds nothing, and so is told of every import."""
 
@@ -44,5 +56,7 @@ def begin() -> None:
         waiting.tasks.append(("torch.cuda", "_lazy_init", compute_values))
     if "WHYOOM_SIM_REAL_RANKS" in os.environ:
         waiting.tasks.append(("torch.distributed.rendezvous", "TCPStore", expect_no_other_ranks))
+    if "WHYOOM_SIM_THROWAWAY" in os.environ:
+        waiting.tasks.append(("flashinfer.jit.cpp_ext", "run_ninja", compile_no_kernels))
     sys.meta_path.insert(0, waiting)
     waiting.find_spec()

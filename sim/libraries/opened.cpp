@@ -34,6 +34,11 @@ int cublasGetVersion_v2(void* /*handle*/, int* version) {
   return 0;
 }
 
+int ncclGetVersion(int* version) {
+  *version = 22703;
+  return 0;
+}
+
 size_t cudnnGetCudartVersion() { return 12090; }
 const char* cudnnGetErrorString(int /*status*/) { return kError; }
 const char* cublasGetStatusString(int /*status*/) { return kError; }

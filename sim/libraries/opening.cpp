@@ -1,8 +1,10 @@
 // Hands TensorFlow and XLA a stand-in when they open one of NVIDIA's libraries, so that they run
-// whether or not the real one is installed. Any other dlopen passes through unchanged.
+// whether or not the real one is installed, and serving engines one for NCCL. Any other dlopen
+// passes through unchanged.
 #include <dlfcn.h>
 
 #include <algorithm>
+#include <cstring>
 #include <string_view>
 
 namespace {
@@ -15,6 +17,9 @@ constexpr std::string_view kCallers[] = {"/libtensorflow_", "/_pywrap_tensorflow
 
 bool is_redirected(std::string_view file, const void* caller) {
   Dl_info from{};
+  if (file.starts_with("libnccl.so") && dladdr(caller, &from) != 0 &&
+      std::string_view(from.dli_fname).find("/_ctypes.") != std::string_view::npos)
+    return true;
   return std::ranges::any_of(kLibraries, [&](auto name) { return file.starts_with(name); }) &&
          dladdr(caller, &from) != 0 && std::ranges::any_of(kCallers, [&](auto name) {
            return std::string_view(from.dli_fname).find(name) != std::string_view::npos;
@@ -31,7 +36,17 @@ struct Choice {
 // Tells dlopen.S what to open, and where to jump.
 extern "C" Choice whyoom_sim_choose_library(const char* file, const void* caller) {
   static void* const next = dlsym(RTLD_NEXT, "dlopen");
-  if (file == nullptr || !is_redirected(file, caller)) return {file, next};
+  if (file == nullptr) return {file, next};
+  // A real runtime, named by its path, would pass the stand-in and find no real driver. Some
+  // wheels have a copy with a hash in its name.
+  const std::string_view path = file;
+  if (const std::string_view name = path.substr(path.rfind('/') + 1);
+      name != path && name.starts_with("libcudart")) {
+    for (const char* runtime : {"libcudart.so.13", "libcudart.so.12"}) {
+      if (name.find(std::strchr(runtime, '.')) != name.npos) return {runtime, next};
+    }
+  }
+  if (!is_redirected(file, caller)) return {file, next};
   const bool is_old = std::string_view(file) == "libcudnn.so.8";
   return {is_old ? "libwhyoom-sim-opened-8.so" : "libwhyoom-sim-opened-9.so", next};
 }

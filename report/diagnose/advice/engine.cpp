@@ -75,9 +75,8 @@ Advice setting(std::string_view verb, std::string flag, const std::string& value
                std::string_view cost, bool changes_results = false) {
   std::string dashed = flag;
   std::ranges::replace(dashed, '_', '-');
-  Advice advice{verb == "Set" ? fmt::format("Set --{} {} ({}= in Python)", dashed, value, flag)
-                              : fmt::format("{} --{} ({} to {} in Python)", verb,
-                                            dashed + " to " + value, flag, value)};
+  Advice advice{fmt::format("{} --{} to {}, or {}={} in Python", verb, dashed, value, flag,
+                            value[0] == 'f' ? '"' + value + '"' : value)};
   if (!cost.empty()) advice.text += fmt::format(": {}", cost);
   advice.changes_results = changes_results;
   advice.flag = {std::move(flag), value};
@@ -234,7 +233,8 @@ Offer more_cards(const Case& it) {
                           fmt::format("it takes {} GPUs", ranks));
   if (is_sglang(facts))
     advice.text = fmt::format(
-        "Raise --tensor-parallel-size to {0} (tp_size in Python): it takes {0} GPUs", ranks);
+        "Raise --tensor-parallel-size to {0}, or tp_size={0} in Python: it takes {0} GPUs", ranks);
+  advice.changes_results.reset();
   return advice;
 }
 

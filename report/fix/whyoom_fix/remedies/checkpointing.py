@@ -96,7 +96,8 @@ def by_block(job: Job, note: Note) -> Iterator[Offer]:
             found.append((row, at_the_call(job, row) if row.get("at") else after_it_is_made(job, row)))
     if found:
         whole = sum((change for _, change in found), Change())
-        whole.text = "torch.utils.checkpoint for " + whole.text
+        more = f", and {len(found) - 2} more" if len(found) > 2 else ""
+        whole.text = "torch.utils.checkpoint for " + ", ".join(c.text for _, c in found[:2]) + more
         size = sum(row["bytes"] for row, _ in found)
         yield Offer("checkpoint", whole, slot_of(note), differs=differs(note), bytes=size)
 

@@ -142,6 +142,12 @@ def keep_less(job: Job, held: Held) -> Iterator[Offer]:
             yield offer("move", f"a copy on the CPU {into}", source.replace(values[0], copy))
         elif holder["count"] > 1 or not path.isidentifier():
             yield offer("move", f".cpu() {into}", each(".detach().cpu()"))
+            # What is kept beside it may meet it later, and has to be on the same device.
+            beside = [one for one in source.block_of(statement) if isinstance(one, ast.Expr)]
+            together = [node for one in beside for node in stored_by(job, source, one)]
+            if statement in beside and len(together) > len(values):
+                values = together
+                yield offer("move", f".cpu() {into}, and beside it", each(".detach().cpu()"))
 
 
 def load_on_the_host(job: Job, held: Held) -> Iterator[Offer]:

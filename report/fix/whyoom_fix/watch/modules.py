@@ -92,7 +92,11 @@ class Call:
 def rows_of_blocks(call: Call, whole: int, root: Any) -> Iterator[dict[str, Any]]:
     """The largest calls that each keep a small part of the whole, and more than they return."""
     torch = sys.modules["torch"]
-    small = [one for one in call.inner if one.kept <= whole / 2.5]
+
+    def is_stage(one: Call) -> bool:
+        return type(one.module) is torch.nn.Sequential and all(c.inner for c in one.inner[:2])
+
+    small = [one for one in call.inner if one.kept <= whole / 2.5 and not is_stage(one)]
     for one in call.inner:
         if one not in small:
             yield from rows_of_blocks(one, whole, root)
