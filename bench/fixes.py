@@ -63,7 +63,16 @@ def jobs() -> list[Job]:
     found = []
     for path in sorted((ROOT / "tests/jobs/failing").glob("*/job.json")):
         job = json.loads(path.read_text())
-        found.append(Job(path.parent.name, path.parent, job["environment"], job["gpu"], job["command"][1:], True))
+        found.append(
+            Job(
+                path.parent.name,
+                path.parent,
+                job["environment"],
+                job["gpu"],
+                job["command"][1:],
+                True,
+            )
+        )
     if not CASES.exists():
         print(f"{CASES} is absent, so its jobs are left out", file=sys.stderr)
         return found
@@ -83,7 +92,9 @@ def loss_on_the_cpu(command: list[str], folder: Path, variables: dict[str, str])
 
 def try_fix(job: Job, whyoom: str, cache: Path) -> dict[str, Any]:
     """`runs_on_card` and `is_same` are None where the answer makes no such claim."""
-    variables = {name: value for name, value in os.environ.items() if not name.startswith("WHYOOM_")}
+    variables = {
+        name: value for name, value in os.environ.items() if not name.startswith("WHYOOM_")
+    }
     variables.update(NO_GCE_CHECK="true", HF_HUB_DISABLE_TELEMETRY="1", OMP_NUM_THREADS="1")
     command = [str(cache / ENVIRONMENTS[job.environment] / "bin/python"), *job.arguments]
     with tempfile.TemporaryDirectory() as own:
@@ -106,7 +117,10 @@ def try_fix(job: Job, whyoom: str, cache: Path) -> dict[str, Any]:
         if job.has_tiny_form and not any(one["changes_results"] for one in answer["changes"]):
             before = loss_on_the_cpu(command, old, variables)
             after = loss_on_the_cpu(answer["command"], new, changed)
-            answer.update(losses=[before, after], is_same=math.isclose(before, after, rel_tol=1e-4, abs_tol=1e-7))
+            answer.update(
+                losses=[before, after],
+                is_same=math.isclose(before, after, rel_tol=1e-4, abs_tol=1e-7),
+            )
         return answer
 
 
@@ -117,12 +131,12 @@ def main(whyoom: str, cache: str, *names: str) -> int:
         for one in pool.map(lambda job: try_fix(job, whyoom, Path(cache)), chosen):
             answers.append(one)
             print(json.dumps(one), file=sys.stderr, flush=True)
-            ids = " + ".join(change["id"] + "*" * change["changes_results"] for change in one["changes"])
-            print(
-                f"{one['name']:28} fits {one['fits']!s:5}  runs on the card {one['runs_on_card']!s:5}  "
-                f"same loss {one['is_same']!s:5} {one.get('runs', 0):2} runs {one['seconds']:3} s  {ids}",
-                flush=True,
+            ids = " + ".join(
+                change["id"] + "*" * change["changes_results"] for change in one["changes"]
             )
+            verdicts = "fits {fits!s:5}  runs on the card {runs_on_card!s:5}  same loss {is_same!s:5}"
+            cost = f"{one.get('runs', 0):2} runs {one['seconds']:3} s"
+            print(f"{one['name']:28}", verdicts.format(**one), cost, ids, flush=True)
     print(f"{sum(one['fits'] for one in answers)} of {len(answers)} got a fix; * changes results")
     return any(False in (one["runs_on_card"], one["is_same"]) for one in answers)
 

@@ -52,13 +52,20 @@ void unmapped(uint64_t address, uint64_t bytes, bool is_pools) {
                journal::Memory::kAsleep);
 }
 
-bool mapped(uint64_t address) {
+bool is_a_pools(uint64_t address) {
   Recorder* recorder = state != nullptr ? Recorder::active() : nullptr;
   if (recorder == nullptr) return false;
   const Recorder::Locked journal = recorder->journal();
+  return state.load()->ranges.contains(address);
+}
+
+void mapped(uint64_t address) {
+  Recorder* recorder = state != nullptr ? Recorder::active() : nullptr;
+  if (recorder == nullptr) return;
+  const Recorder::Locked journal = recorder->journal();
   auto& [ranges, tensors] = *state.load();
   const auto range = ranges.find(address);
-  if (range == ranges.end()) return false;
+  if (range == ranges.end()) return;
   drop_mark(*journal, address);
   for (auto next = tensors.lower_bound(address);
        next != tensors.end() && next->first - address < range->second; next = tensors.erase(next)) {
@@ -67,7 +74,6 @@ bool mapped(uint64_t address) {
             journal->add(Kind::kTensor, was.device, was.address, was.bytes, was.tag, was.pool))
       std::tie(slot->step, slot->pass) = std::pair(was.step, was.pass);
   }
-  return true;
 }
 
 void addresses_freed(uint64_t address, uint64_t bytes) {

@@ -8,8 +8,9 @@ namespace whyoom::sleep {
 
 // `is_pools` if the range is known to be a pool's block. It also is if a tensor lies in it.
 void unmapped(uint64_t address, uint64_t bytes, bool is_pools);
-// Whether a pool has had this range, so that the memory which is now behind it is the pool's.
-bool mapped(uint64_t address);
+// Whether a pool has had this range, so that memory which is mapped there is the pool's.
+bool is_a_pools(uint64_t address);
+void mapped(uint64_t address);
 void addresses_freed(uint64_t address, uint64_t bytes);
 // Under the journal's lock, unlike the others.
 void tensor_freed(uint64_t address);

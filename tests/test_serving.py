@@ -1,4 +1,4 @@
-"""vLLM and SGLang from PyPI, with dummy weights. Expected sizes are arithmetic on a model's shape."""
+"""vLLM and SGLang from PyPI, with dummy weights. Expected sizes are arithmetic."""
 
 import json
 import os
@@ -111,7 +111,7 @@ def test_vllm_refuses_a_length_and_fix_gives_flags_with_which_it_starts(tmp_path
     answer = ask(tmp_path, "fix", "3584MiB", command)
     *same, flag, length = answer["command"]
     assert same == list(map(str, command)) and flag == "--max-model-len"
-    assert engine["tokens"] / 3 < int(length) < engine["tokens"] <= 1.2 * answer["engine"]["tokens"]
+    assert 1024 < int(length) < answer["engine"]["tokens"] < LENGTH
 
 
 def test_sglang_is_told_to_raise_its_share(tmp_path):
@@ -156,7 +156,7 @@ def test_torch_memory_saver_works_beside_us(tmp_path, order):
     first, second = (ours, saver) if order == "after" else (saver, ours)
     script = f'LD_PRELOAD="{first}:{second}:{rest}" exec "$@"'
     command = ["sh", "-c", script, "sh", SGLANG / "python", TESTS / "jobs/memory_saver.py"]
-    job = Job(tmp_path, command, size="4GiB", env=QUIET).wait()
+    job = Job(tmp_path, command, size="4GiB", keep=True, env=QUIET).wait()
     paused, resumed = job.process["ooms"]
     for oom, asleep in (paused, GIB), (resumed, 0):
         assert (oom["asleep"], oom["ledger"]["tensors"]) == (asleep, GIB + 64 * MIB - asleep)

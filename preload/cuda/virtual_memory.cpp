@@ -60,7 +60,7 @@ void retained(Event& event) {
 // (address, bytes, offset, handle)
 void mapped(Event& event) {
   if (event.status != kSuccess) return;
-  const bool is_waking = sleep::mapped(event.words[0]);
+  const bool is_waking = sleep::is_a_pools(event.words[0]);
   uint64_t import_key = 0;
   {
     DriverState& state = DriverState::get();
@@ -72,6 +72,7 @@ void mapped(Event& event) {
     state.mappings[event.words[0]] = {event.words[1], event.words[3]};
     if (std::exchange(found->second.awaits_size, false)) import_key = found->second.key;
   }
+  if (is_waking) sleep::mapped(event.words[0]);
   if (import_key != 0) block_allocated({import_key, event.words[1], Memory::kImported});
 }
 

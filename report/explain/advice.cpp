@@ -13,12 +13,9 @@ namespace {
 std::string quoted(const Event& event) { return "\"" + event.quote + "\""; }
 
 LikelyCause host_cause(const Event& event, const Findings& findings) {
-  if (event.kind == Kind::kSharedMemory || event.kind == Kind::kBusError) {
+  if (event.kind == Kind::kSharedMemory) {
     return {CauseId::kHostMemory,
-            event.kind == Kind::kBusError
-                ? "The job died of SIGBUS. Most often a container's shared memory (/dev/shm) is "
-                  "too small."
-                : "Shared memory (/dev/shm) is probably too small: " + quoted(event) + ".",
+            "Shared memory (/dev/shm) is probably too small: " + quoted(event) + ".",
             std::string("Enlarge /dev/shm, as with docker run --shm-size=8g, or ") +
                 (event.message->source == Source::kNccl ? "set NCCL_SHM_DISABLE=1, which is slower."
                                                         : "use fewer data loader workers.")};
@@ -115,11 +112,12 @@ void leave_open(const Event& event, Explanation& out) {
     out.to_decide =
         "Look for an OOM kill in dmesg -T, or in sacct -j JOB -o State,MaxRSS,ReqMem under Slurm.";
   } else if (event.kind == Kind::kBusError) {
-    out.causes = {host_cause(event, out.findings)};
     out.unknown = {
-        "whether /dev/shm was full. A full disk, or a mapped file that was cut short, gives SIGBUS "
-        "too"};
-    out.to_decide = "Watch df -h /dev/shm while the job runs.";
+        "what sent SIGBUS. Most often a container's shared memory, /dev/shm, was full, but a full "
+        "disk can too"};
+    out.to_decide =
+        "Enlarge /dev/shm, as with docker run --shm-size=8g, or watch df -h /dev/shm while the job "
+        "runs.";
   } else if (event.kind == Kind::kException || event.kind == Kind::kCrash ||
              event.kind == Kind::kError) {
     out.unknown = {"what went wrong first"};

@@ -91,8 +91,12 @@ void add_failure(const fit::Trial& trial, Outcome& outcome) {
   diagnose(*first);
   const Oom& oom = first->ooms.back();
   const Facts facts = facts_of(*first, oom);
-  outcome.failure = {oom.moment.causes, facts.room, described(facts)};
+  outcome.failure = {oom.moment.causes, facts.room, 0, described(facts)};
   outcome.need = facts.live + facts.request;
+  // JAX's default cap is no cause while much else is, and still keeps a quarter from the job.
+  if (facts.is(Framework::kJax) && facts.pool && facts.pool->limit &&
+      !facts.setting("XLA_PYTHON_CLIENT_MEM_FRACTION") && !facts.setting("XLA_CLIENT_MEM_FRACTION"))
+    outcome.failure->beyond_cap = scaled(*facts.pool->limit, 0.9 / 0.75 - 1);
 }
 
 void add_peak(const fit::Trial& trial, Outcome& outcome) {

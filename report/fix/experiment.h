@@ -18,8 +18,9 @@ struct Profile {
 
 struct Failure {
   std::vector<Cause> causes;
-  int64_t room = 0;  // that the job had on that card
-  Json described;    // for whyoom_fix
+  int64_t room = 0;        // that the job had on that card
+  int64_t beyond_cap = 0;  // that JAX would have with nine tenths of it
+  Json described;          // for whyoom_fix
 };
 
 struct Outcome {

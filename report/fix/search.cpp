@@ -90,6 +90,14 @@ class Search {
     std::vector<Offer> found = experiments_.offers();
     if (outcome.failure)
       std::ranges::move(offers_in(outcome.failure->causes), std::back_inserter(found));
+    if (outcome.failure && outcome.failure->beyond_cap > 0) {
+      const std::string name = "XLA_PYTHON_CLIENT_MEM_FRACTION";
+      found.push_back({.remedy = remedy_named("lift-cap"),
+                       .text = name + "=0.9",
+                       .slot = name,
+                       .bytes = outcome.failure->beyond_cap,
+                       .variables = {{name, "0.9"}}});
+    }
     for (Offer& offer : found) {
       const auto known = std::ranges::find(offers_, offer.text, &Offer::text);
       if (known == offers_.end()) {

@@ -105,7 +105,11 @@ CUresult cuPointerGetAttribute(void* value, CUpointer_attribute attribute, CUdev
           region->device == Machine::kHost ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
       return CUDA_SUCCESS;
     case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
-      *static_cast<int*>(value) = std::max(region->device, 0);
+      // Pinned memory belongs to the context that asked for it, which is taken to be this one.
+      *static_cast<int*>(value) = region->device != Machine::kHost ? region->device
+                                  : whyoom::sim::current_context() != nullptr
+                                      ? whyoom::sim::current_context()->device
+                                      : 0;
       return CUDA_SUCCESS;
     case CU_POINTER_ATTRIBUTE_IS_MANAGED:
       *static_cast<unsigned*>(value) = whyoom::sim::is_in_managed_pool(address) ? 1 : 0;
@@ -135,7 +139,12 @@ CUresult cuMemcpyHtoD(CUdeviceptr to, const void* from, size_t bytes) {
 }
 
 CUresult cuMemcpyDtoH(void* to, CUdeviceptr from, size_t bytes) {
-  return copy(to, pointer(from), bytes);
+  const CUresult result = copy(to, pointer(from), bytes);
+  // TensorFlow reads a branch's condition so, and aborts on a stale byte that is no boolean.
+  if (auto* byte = static_cast<unsigned char*>(to);
+      result == CUDA_SUCCESS && bytes == 1 && *byte > 1)
+    *byte = 1;
+  return result;
 }
 
 CUresult cuMemsetD8(CUdeviceptr address, unsigned char value, size_t bytes) {

@@ -5,7 +5,10 @@
 
 #include <algorithm>
 #include <cstring>
+#include <string>
 #include <string_view>
+
+#include "sim/jump.h"
 
 namespace {
 
@@ -24,6 +27,46 @@ bool is_redirected(std::string_view file, const void* caller) {
          dladdr(caller, &from) != 0 && std::ranges::any_of(kCallers, [&](auto name) {
            return std::string_view(from.dli_fname).find(name) != std::string_view::npos;
          });
+}
+
+// CuTe's kernels, which FlashInfer makes, call wrappers around a static runtime. Most are one jump,
+// to a function that the library also calls directly.
+void redirect_cute(void* library) {
+  constexpr const char* kWrapped[] = {"DeviceGetAttribute",
+                                      "DeviceSynchronize",
+                                      "Free",
+                                      "FuncSetAttribute",
+                                      "GetDeviceProperties",
+                                      "GetDevice",
+                                      "GetDeviceCount",
+                                      "KernelSetAttributeForDevice",
+                                      "LaunchKernel",
+                                      "LaunchKernelEx",
+                                      "LibraryGetKernel",
+                                      "LibraryLoadData",
+                                      "LibraryUnload",
+                                      "SetDevice",
+                                      "StreamSynchronize"};
+  if (library == nullptr) return;
+  int (*const succeed)() = [] { return 0; };
+  for (const char* name : {"cuda_dialect_init_library_once", "cuda_dialect_unload_library_once"}) {
+    if (void* function = dlsym(library, name))
+      whyoom::sim::write_jump(reinterpret_cast<uintptr_t>(function),
+                              reinterpret_cast<void*>(succeed));
+  }
+  for (const std::string name : kWrapped) {
+    void* wrapper = dlsym(library, ("_cuda" + name).c_str());
+    void* own =
+        dlsym(RTLD_DEFAULT, ("cuda" + name + (name == "LaunchKernelEx" ? "C" : "")).c_str());
+    if (wrapper == nullptr || own == nullptr) continue;
+    constexpr unsigned char kJump = 0xe9;
+    const auto* code = static_cast<const unsigned char*>(wrapper);
+    int32_t distance = 0;
+    std::memcpy(&distance, code + 1, sizeof distance);
+    whyoom::sim::write_jump(reinterpret_cast<uintptr_t>(
+                                code[0] == kJump ? code + 1 + sizeof distance + distance : code),
+                            own);
+  }
 }
 
 }  // namespace
@@ -46,6 +89,8 @@ extern "C" Choice whyoom_sim_choose_library(const char* file, const void* caller
       if (name.find(std::strchr(runtime, '.')) != name.npos) return {runtime, next};
     }
   }
+  if (path.ends_with("/libcute_dsl_runtime.so"))
+    redirect_cute(reinterpret_cast<void* (*)(const char*, int)>(next)(file, RTLD_LAZY));
   if (!is_redirected(file, caller)) return {file, next};
   const bool is_old = std::string_view(file) == "libcudnn.so.8";
   return {is_old ? "libwhyoom-sim-opened-8.so" : "libwhyoom-sim-opened-9.so", next};

@@ -29,19 +29,17 @@ Stage stage_of(const Facts& facts) {
                    facts.engine.stage != Engine::Stage::kStarting
                ? Stage::kServing
                : Stage::kElsewhere;
-  const std::pair<Words, Stage> marks[] = {
-      {{"load_model"}, Stage::kLoading},
-      {{"capture_model", "capture", "profile_cudagraph_memory", "cuda_graph_setup.py",
-        "init_cuda_graphs", "init_device_graphs"},
-       Stage::kCapture},
-      {{"_dummy_sampler_run", "_dummy_pooler_run"}, Stage::kWarmUp},
-      {{"profile_run"}, Stage::kProfiling},
-      {{"initialize_kv_cache", "init_memory_pool", "initialize_from_config"}, Stage::kCache},
-      {{"compile_or_warm_up_model", "warm_up_model"}, Stage::kWarmUp}};
-  for (const auto& [words, stage] : marks) {
-    if (mentions(origin, words)) return stage;
-  }
-  return Stage::kServing;
+  if (mentions(origin, {"load_model"})) return Stage::kLoading;
+  if (mentions(origin,
+               {"capture_model", "capture", "profile_cudagraph_memory", "cuda_graph_setup.py"}))
+    return Stage::kCapture;
+  if (mentions(origin, {"_dummy_sampler_run", "_dummy_pooler_run"})) return Stage::kWarmUp;
+  if (mentions(origin, {"profile_run"})) return Stage::kProfiling;
+  if (mentions(origin, {"initialize_kv_cache", "alloc_memory_pool", "init_memory_pool",
+                        "initialize_from_config"}))
+    return Stage::kCache;
+  return mentions(origin, {"compile_or_warm_up_model", "warm_up_model"}) ? Stage::kWarmUp
+                                                                         : Stage::kServing;
 }
 
 bool is_sglang(const Facts& facts) { return facts.engine.name == Engine::Name::kSglang; }

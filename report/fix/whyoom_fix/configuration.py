@@ -65,7 +65,9 @@ class Configuration(File):
             raise NoPlace from error
 
     def spelled(self, value: object) -> str:
-        return value if isinstance(value, str) and self.path.suffix != ".json" else json.dumps(value)
+        return (
+            value if isinstance(value, str) and self.path.suffix != ".json" else json.dumps(value)
+        )
 
     def set(self, entry: Entry, value: object) -> list[Edit]:
         return [Edit(self, entry.begin, entry.end, self.spelled(value))]

@@ -64,10 +64,14 @@ class Job:
             if one["kind"] == kind:
                 lines = [(frame["file"], frame["line"]) for frame in one.get("stack", ())]
                 key = (*lines, one.get("has_grad"), one.get("weights")) if lines else number
-                is_known = one["run"] > 0 and any(str(lines)[1:-1] in str(k) for k in found if lines)
+                is_known = one["run"] > 0 and any(
+                    str(lines)[1:-1] in str(k) for k in found if lines
+                )
                 if is_known:
                     continue
-                if key not in found or (one["run"] == 0 and one.get("bytes", 0) > found[key].get("bytes", 0)):
+                if key not in found or (
+                    one["run"] == 0 and one.get("bytes", 0) > found[key].get("bytes", 0)
+                ):
                     found[key] = one
         return list(found.values())
 
@@ -136,7 +140,11 @@ class Job:
         every = [one for one in self.notes if one["kind"] == "pass"]
 
         def key(one: Note) -> Any:
-            return [(f["file"], f["line"]) for f in one["stack"][:3]], one["has_grad"], one["weights"]
+            return (
+                [(f["file"], f["line"]) for f in one["stack"][:3]],
+                one["has_grad"],
+                one["weights"],
+            )
 
         places = [key(one) for one in every if (one["run"], one["number"]) in used]
         found = [one for one in self.all("pass") if (key(one) in places) == trained]

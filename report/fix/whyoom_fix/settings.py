@@ -10,8 +10,18 @@ from typing import Any, Callable, Iterator
 
 from .configuration import Configuration, Entry
 from .job import Change, Job, Note
-from .source import FUNCTIONS, Edit, File, NoPlace, Source, all_of, key_of, keyword_of, literal
-from .source import name_of
+from .source import (
+    FUNCTIONS,
+    Edit,
+    File,
+    NoPlace,
+    Source,
+    all_of,
+    key_of,
+    keyword_of,
+    literal,
+    name_of,
+)
 
 Setter = Callable[[Any], Change]
 DEEPEST = 8
@@ -59,7 +69,9 @@ def in_command(job: Job, flag: str, old: object) -> Iterator[Setter]:
     pattern = re.compile(rf"(?<![^\s\0])({flag})(?:=|[ \t\0]+)({re.escape(str(old))})(?![^\s\0;])")
 
     def in_words(found: re.Match[str], new: object) -> Change:
-        words = (found.string[: found.start(2)] + str(new) + found.string[found.end(2) :]).split("\0")
+        words = (found.string[: found.start(2)] + str(new) + found.string[found.end(2) :]).split(
+            "\0"
+        )
         changed = {i: word for i, word in enumerate(words) if word != job.command[i]}
         return Change(f"{found[1]} from {old} to {new}", words=changed)
 
@@ -96,7 +108,8 @@ def adding_flag(job: Job, parser: Note, option: Note) -> Iterator[Setter]:
         if len(found) == 1 and flag not in given:
             end = found[0].end()
             yield lambda new, file=file, end=end: Change(  # type: ignore[misc]
-                f"{text(new)} at {file.place(end)}", [Edit(file, end, end, " " + " ".join(words(new)))]
+                f"{text(new)} at {file.place(end)}",
+                [Edit(file, end, end, " " + " ".join(words(new)))],
             )
 
 
@@ -151,7 +164,9 @@ class Tracer:
                 if name_of(value) != name or isinstance(value, ast.Name):
                     yield from self.trace(source, value, name, [], depth + 2)
 
-    def variable(self, source: Source, node: ast.Name, stack: list[Any], depth: int) -> Iterator[Setter]:
+    def variable(
+        self, source: Source, node: ast.Name, stack: list[Any], depth: int
+    ) -> Iterator[Setter]:
         for scope in source.around(node):
             if not isinstance(scope, (*FUNCTIONS, ast.Module)):
                 continue
@@ -160,12 +175,16 @@ class Tracer:
                 yield from self.trace(source, value, node.id, stack, depth + 1)
             if assignments:
                 return
-            if isinstance(scope, FUNCTIONS) and node.id in [a.arg for a in all_of(ast.arg, scope.args)]:
+            if isinstance(scope, FUNCTIONS) and node.id in [
+                a.arg for a in all_of(ast.arg, scope.args)
+            ]:
                 yield from self.parameter(source, scope, node.id, stack, depth)
                 return
         yield from self.named(node.id, "", depth)
 
-    def parameter(self, source: Source, function: Any, name: str, stack: list[Any], depth: int) -> Iterator[Setter]:
+    def parameter(
+        self, source: Source, function: Any, name: str, stack: list[Any], depth: int
+    ) -> Iterator[Setter]:
         places = [one.arg for one in function.args.args if one.arg not in ("self", "cls")]
         callee = source.parents[function] if function.name == "__init__" else function
         calls = [
@@ -186,7 +205,9 @@ class Tracer:
         if default:
             yield from self.trace(source, default, name, [], depth + 1)
 
-    def trace(self, source: Source, node: ast.expr, name: str, stack: list[Any], depth: int = 0) -> Iterator[Setter]:
+    def trace(
+        self, source: Source, node: ast.expr, name: str, stack: list[Any], depth: int = 0
+    ) -> Iterator[Setter]:
         if depth > DEEPEST:
             return
         if isinstance(node, ast.Constant):
@@ -205,18 +226,25 @@ class Tracer:
             keys = [key_of(node)] if isinstance(node, ast.Subscript) else getattr(node, "args", [])
             key = getattr(keys[0], "value", None) if keys else name_of(node)
             if re.match(r"(os\.)?(environ|getenv)\b", source.of(node)) and isinstance(key, str):
-                yield lambda new: Change(f"{key}={new}, in place of {self.old}", variables={key: str(new)})
+                yield lambda new: Change(
+                    f"{key}={new}, in place of {self.old}", variables={key: str(new)}
+                )
             elif "argv" in source.of(node) and self.job.command.count(str(self.old)) == 1:
                 at = self.job.command.index(str(self.old))
                 yield lambda new: Change(f"{name} from {self.old} to {new}", words={at: str(new)})
-            elif isinstance(key, str) and (not isinstance(node, ast.Call) or name_of(node) == "get"):
+            elif isinstance(key, str) and (
+                not isinstance(node, ast.Call) or name_of(node) == "get"
+            ):
                 self.names.append(key)
                 yield from self.named(key, source.of(node), depth)
 
 
 def default_of(function: Any, name: str) -> ast.expr | None:
     given = function.args
-    pairs = [*zip(given.args[::-1], given.defaults[::-1]), *zip(given.kwonlyargs, given.kw_defaults)]
+    pairs = [
+        *zip(given.args[::-1], given.defaults[::-1]),
+        *zip(given.kwonlyargs, given.kw_defaults),
+    ]
     return next((default for one, default in pairs if one.arg == name), None)
 
 
@@ -242,7 +270,9 @@ def has_other_uses(job: Job, names: list[str], own: ast.expr, allowed: str) -> b
                 call is not None and f"def {name_of(call)}(" in source.text and len(names) > 1
             )
             is_shown = source.enclosing(node, ast.JoinedStr) or (call and name_of(call) == "print")
-            if not (is_passed_on or is_shown or (keyword and re.fullmatch(allowed, keyword.arg or "*"))):
+            if not (
+                is_passed_on or is_shown or (keyword and re.fullmatch(allowed, keyword.arg or "*"))
+            ):
                 return True
     return False
 
@@ -254,7 +284,8 @@ def adding_to(job: Job, source: Source, call: ast.Call, name: str, siblings: Not
         for entry in file.entries:
             if entry.path[-1] in siblings and not keyword_of(call, entry.path[-1]):
                 return lambda new, file=file, entry=entry: Change(  # type: ignore[misc]
-                    f"{name}: {file.spelled(new)} at {file.place(entry.begin)}", file.add(entry, name, new)
+                    f"{name}: {file.spelled(new)} at {file.place(entry.begin)}",
+                    file.add(entry, name, new),
                 )
     if name_of(call).startswith("parse_"):
         raise NoPlace
@@ -267,7 +298,8 @@ def adding_to(job: Job, source: Source, call: ast.Call, name: str, siblings: Not
         )
     owner = table if isinstance(table, ast.Call) and name_of(table) == "dict" else call
     return lambda new: Change(
-        f"{name}={literal(new)} at {source.at(owner)}", source.add_argument(owner, f"{name}={literal(new)}")
+        f"{name}={literal(new)} at {source.at(owner)}",
+        source.add_argument(owner, f"{name}={literal(new)}"),
     )
 
 

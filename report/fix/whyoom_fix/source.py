@@ -155,7 +155,10 @@ class Source(File):
 
     def between(self, begin: int, end: int, opening: str, closing: str) -> list[Edit]:
         size = end - begin
-        edits = [Edit(self, begin, begin, opening, -size), Edit(self, end, end, closing, size - 2**30)]
+        edits = [
+            Edit(self, begin, begin, opening, -size),
+            Edit(self, end, end, closing, size - 2**30),
+        ]
         return [one for one in edits if one.text]
 
     def wrap(self, node: ast.AST, opening: str, closing: str) -> list[Edit]:
@@ -190,7 +193,9 @@ class Source(File):
 
     def set_argument(self, call: ast.Call, name: str, text: str) -> list[Edit]:
         given = keyword_of(call, name)
-        return self.replace(given.value, text) if given else self.add_argument(call, f"{name}={text}")
+        return (
+            self.replace(given.value, text) if given else self.add_argument(call, f"{name}={text}")
+        )
 
     def apart(self, first: ast.stmt, last: ast.stmt) -> tuple[str, list[Edit]]:
         """Their margin, and the edits that give them lines of their own."""

@@ -5,10 +5,10 @@ from __future__ import annotations
 import ast
 import contextlib
 import re
-from typing import Any, Iterator
+from typing import Iterator
 
 from ..job import Change, Job, Note, Offer, halvings
-from ..settings import Setter, Tracer, first, setter_of
+from ..settings import Setter, Tracer, configurations, first, setter_of
 from ..source import NoPlace, Source, all_of, keyword_of, name_of
 
 BATCH = re.compile(r"(?i)(\w+_)?(bs|bsz|b|batch|batch_?size|n_batch|chunk(_size)?)")
@@ -24,15 +24,24 @@ def why_chunks_differ(note: Note) -> str:
 def evaluation(job: Job, note: Note) -> Iterator[Offer]:
     loader = note["loader"]
     others = [one["loader"] for one in job.passes(trained=True)]
-    if not loader or not loader["is_direct"] or loader in others or loader["batch_size"] != note["batch"]:
+    if (
+        not loader
+        or not loader["is_direct"]
+        or loader in others
+        or loader["batch_size"] != note["batch"]
+    ):
         return
     batch = loader["batch_size"]
-    is_even = loader["samples"] is not None and (loader["samples"] % batch == 0 or loader["samples"] < batch)
+    is_even = loader["samples"] is not None and (
+        loader["samples"] % batch == 0 or loader["samples"] < batch
+    )
     differs = why_chunks_differ(note) or ("" if is_even else "a mean over batches may shift")
     setter = setter_of(job, loader, "batch_size", 1)
     for parts in halvings(batch):
         expects = {"loader": {"batch_size": batch // parts}}
-        yield Offer("evaluation-batch", setter(batch // parts), "loader", parts, differs, expects=expects)
+        yield Offer(
+            "evaluation-batch", setter(batch // parts), "loader", parts, differs, expects=expects
+        )
 
 
 def in_chunks(job: Job, note: Note) -> Iterator[Offer]:
@@ -58,12 +67,21 @@ def in_chunks(job: Job, note: Note) -> Iterator[Offer]:
 
 def fewer_sequences(job: Job, note: Note) -> Iterator[Offer]:
     source, call = job.call_of(note)
-    if name_of(call) != "generate" or keyword_of(call, "return_dict_in_generate") or note["padding"] is None:
+    if (
+        name_of(call) != "generate"
+        or keyword_of(call, "return_dict_in_generate")
+        or note["padding"] is None
+    ):
         return
     at = source.fresh("at")
     spread = keyword_of(call, None)
-    given = [*call.args[:1], *(one.value for one in call.keywords if one.arg in note["by_sequence"])]
-    is_spread = spread is not None and any(not keyword_of(call, name) for name in note["by_sequence"])
+    given = [
+        *call.args[:1],
+        *(one.value for one in call.keywords if one.arg in note["by_sequence"]),
+    ]
+    is_spread = spread is not None and any(
+        not keyword_of(call, name) for name in note["by_sequence"]
+    )
     if is_spread and spread:
         rows = f"next(iter({source.of(spread.value)}.values()))"
     elif given and isinstance(given[0], (ast.Name, ast.Attribute, ast.Subscript)):
@@ -81,8 +99,13 @@ def fewer_sequences(job: Job, note: Note) -> Iterator[Offer]:
             f"pad_sequence([row for {at} in range(0, len({rows}), {size}) for row in ",
             f"], batch_first=True, padding_value={note['padding']})",
         )
-        edits += source.importing("pad_sequence", "from torch.nn.utils.rnn import pad_sequence", call)
-        change = Change(f"generate {size} of the {note['batch']} sequences at a time at {source.at(call)}", edits)
+        edits += source.importing(
+            "pad_sequence", "from torch.nn.utils.rnn import pad_sequence", call
+        )
+        change = Change(
+            f"generate {size} of the {note['batch']} sequences at a time at {source.at(call)}",
+            edits,
+        )
         differs = "sampling draws other random numbers" if note["samples"] else ""
         yield Offer("fewer-sequences", change, "", parts, differs)
 
@@ -122,10 +145,26 @@ def steps_through_data(job: Job) -> bool:
     """Whether a batch's size is only how much of the data is taken at once."""
     for source in job.sources():
         for call in all_of(ast.Call, source.tree):
-            size = call.args[2:3] if name_of(call) == "range" else call.args[:1] * (name_of(call) == "split")
+            size = (
+                call.args[2:3]
+                if name_of(call) == "range"
+                else call.args[:1] * (name_of(call) == "split")
+            )
             if size and BATCH.fullmatch(name_of(size[0])):
                 return True
     return False
+
+
+def written_batches(job: Job) -> Iterator[int]:
+    """For a job whose batch the recorder could not tell: what is set under such a name."""
+    pairs = [(o["name"], o["value"]) for one in job.all("options") for o in one["options"]]
+    pairs += [(e.path[-1], e.value) for file in configurations(job) for e in file.entries]
+    for source in job.sources():
+        for one in all_of(ast.stmt, source.tree):
+            if isinstance(one, (ast.Assign, ast.AnnAssign)) and one.value:
+                target = one.targets[0] if isinstance(one, ast.Assign) else one.target
+                pairs += [(name_of(target), n.value) for n in all_of(ast.Constant, one.value)]
+    return (value for name, value in pairs if BATCH.fullmatch(name) and type(value) is int)
 
 
 def smaller(job: Job, _: None) -> Iterator[Offer]:
@@ -134,11 +173,15 @@ def smaller(job: Job, _: None) -> Iterator[Offer]:
     if job.all("trainer") or job.all("keras-fit"):
         return
     seen = [*job.all("generate"), *passes, *job.failures]
+    seen += [{"batch": one, "stack": []} for one in written_batches(job)]
     for note in (one for one in seen if (one["batch"] or 0) > 1):
         batch, loader = note["batch"], note.get("loader")
         with contextlib.suppress(NoPlace):
             if loader and loader["is_direct"] and loader["batch_size"]:
-                batch, setter = loader["batch_size"], setter_of(job, loader, "batch_size", 1, "batch_size")
+                batch, setter = (
+                    loader["batch_size"],
+                    setter_of(job, loader, "batch_size", 1, "batch_size"),
+                )
             else:
                 try:
                     setter = by_name(job, batch)
@@ -147,7 +190,13 @@ def smaller(job: Job, _: None) -> Iterator[Offer]:
             is_inference = passes and not job.all("backward") and steps_through_data(job)
             for parts in halvings(batch):
                 if is_inference:
-                    yield Offer("evaluation-batch", setter(batch // parts), "batch", parts, why_chunks_differ(passes[0]))
+                    yield Offer(
+                        "evaluation-batch",
+                        setter(batch // parts),
+                        "batch",
+                        parts,
+                        why_chunks_differ(passes[0]),
+                    )
                 else:
                     yield Offer("smaller-batch", setter(batch // parts), "batch", parts)
             return

@@ -6,7 +6,7 @@ import ast
 import contextlib
 import math
 import re
-from typing import Any, Iterator
+from typing import Iterator
 
 from ..job import Change, Job, Note, Offer
 from ..source import NoPlace, Source
@@ -35,7 +35,9 @@ def maker_of(job: Job, names: list[Note]) -> tuple[Source, ast.stmt, str]:
 def switching(job: Job, switch: Note, arguments: str = "") -> Change:
     source, statement, name = maker_of(job, switch["names"])
     call = f"{name}.{switch['method']}"
-    return Change(f"{call}() after {source.at(statement)}", source.after(statement, f"{call}({arguments})"))
+    return Change(
+        f"{call}() after {source.at(statement)}", source.after(statement, f"{call}({arguments})")
+    )
 
 
 def differs(note: Note) -> str:
@@ -48,7 +50,9 @@ def by_switch(job: Job, note: Note) -> Iterator[Offer]:
         is_trainers = job.all("trainer") and method == "gradient_checkpointing_enable"
         if method in ARGUMENTS and not is_trainers:
             change = switching(job, switch, ARGUMENTS[method])
-            yield Offer("checkpoint", change, slot_of(note), differs=differs(note), bytes=switch["bytes"])
+            yield Offer(
+                "checkpoint", change, slot_of(note), differs=differs(note), bytes=switch["bytes"]
+            )
 
 
 def slot_of(note: Note) -> str:
@@ -60,7 +64,10 @@ def at_the_call(job: Job, row: Note) -> Change:
     opening = source.text.index("(", source.end(call.func))
     is_broken = source.text[opening + 1] in "\r\n"
     edits = source.wrap(call.func, "checkpoint(", "")
-    edits += [edit._replace(end=opening + 1) for edit in source.between(opening, opening, "," + " " * (not is_broken), "")]
+    edits += [
+        edit._replace(end=opening + 1)
+        for edit in source.between(opening, opening, "," + " " * (not is_broken), "")
+    ]
     edits += source.add_argument(call, "use_reentrant=False")
     edits += source.importing("checkpoint", "from torch.utils.checkpoint import checkpoint", call)
     return Change(f"{source.of(call.func)} at {source.at(call)}", edits)
@@ -93,7 +100,9 @@ def by_block(job: Job, note: Note) -> Iterator[Offer]:
     found = []
     for row in sorted(note["rows"], key=lambda row: -int(row["bytes"]))[:6]:
         with contextlib.suppress(NoPlace):
-            found.append((row, at_the_call(job, row) if row.get("at") else after_it_is_made(job, row)))
+            found.append(
+                (row, at_the_call(job, row) if row.get("at") else after_it_is_made(job, row))
+            )
     if found:
         whole = sum((change for _, change in found), Change())
         more = f", and {len(found) - 2} more" if len(found) > 2 else ""
@@ -107,4 +116,6 @@ def tiling(job: Job, note: Note) -> Iterator[Offer]:
         if switch["method"] == "enable_slicing" and note["batch"] > 1:
             yield Offer("slicing", switching(job, switch), parts=note["batch"])
         if switch["method"] == "enable_tiling":
-            yield Offer("tiling", switching(job, switch), differs="tiles are blended at their seams")
+            yield Offer(
+                "tiling", switching(job, switch), differs="tiles are blended at their seams"
+            )

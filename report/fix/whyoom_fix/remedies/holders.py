@@ -27,7 +27,11 @@ def no_grad(job: Job, note: Note) -> Iterator[Offer]:
         scope = source.scope_of(statement)
         if any(name_of(call) in ("grad", "backward") for call in all_of(ast.Call, statement)):
             return
-        if "autograd.grad" in source.of(scope) if scope is not source.tree else "autograd.grad" in source.text:
+        if (
+            "autograd.grad" in source.of(scope)
+            if scope is not source.tree
+            else "autograd.grad" in source.text
+        ):
             return
         edits = source.surround(statement, statement, before=["with torch.no_grad():"])
         edits += source.importing("torch", "import torch", statement)
@@ -75,18 +79,23 @@ def stored_by(job: Job, source: Source, statement: ast.stmt) -> list[ast.expr]:
         is_plain = name_of(node) in NO_TENSOR or names_in([node]) <= plain
         return [] if is_plain or isinstance(node, ast.JoinedStr) else [node]
 
-    if isinstance(statement, (ast.Assign, ast.AugAssign, ast.AnnAssign)) and statement.value:
-        if not any(isinstance(one, ast.Tuple) for one in getattr(statement, "targets", ())):
-            return parts(statement.value)
+    unpacks = any(isinstance(one, ast.Tuple) for one in getattr(statement, "targets", ()))
+    if isinstance(statement, (ast.Assign, ast.AugAssign, ast.AnnAssign)) and not unpacks:
+        return parts(statement.value) if statement.value else []
     calls = [one for one in all_of(ast.Call, statement) if name_of(one) in STORING and one.args]
     return parts(calls[0].args[-1]) if calls else []
 
 
 def is_never_read(job: Job, source: Source, statement: ast.stmt, holder: Note) -> bool:
     name = re.findall(r"\w+", re.sub(r"\[.*?\]", "", holder["path"]))[-1]
-    has_effects = any(name_of(one) not in (*STORING, "len", "detach", "clone") for one in all_of(ast.Call, statement))
+    has_effects = any(
+        name_of(one) not in (*STORING, "len", "detach", "clone")
+        for one in all_of(ast.Call, statement)
+    )
     return not has_effects and not any(
-        name_of(node) == name and isinstance(getattr(node, "ctx", None), ast.Load) and statement not in other.around(node)
+        name_of(node) == name
+        and isinstance(getattr(node, "ctx", None), ast.Load)
+        and statement not in other.around(node)
         for other in job.sources()
         for node in all_of(ast.expr, other.tree)
     )
@@ -177,13 +186,26 @@ def detach_state(job: Job, held: Held) -> Iterator[Offer]:
             for name in names_in(one.targets, ast.Store) & names_in([one.value]):
                 kind = note["variables"].get(name, {}).get("kind")
                 if kind in ("tensor", "row") and isinstance(one.targets[0], ast.Tuple):
-                    cut = f"{name}.detach()" if kind == "tensor" else f"tuple(t.detach() for t in {name})"
+                    cut = (
+                        f"{name}.detach()"
+                        if kind == "tensor"
+                        else f"tuple(t.detach() for t in {name})"
+                    )
                     edits = source.after(loop.body[-1], f"{name} = {cut}")
                     retain = keyword_of(call, "retain_graph")
                     edits += source.replace(retain.value, "False") if retain else []
-                    change = Change(f"detach {name} after each step, at {source.at(loop.body[-1])}", edits)
+                    change = Change(
+                        f"detach {name} after each step, at {source.at(loop.body[-1])}", edits
+                    )
                     differs = "gradients no longer reach earlier steps"
-                    yield Offer("detach", change, name, differs=differs, bytes=holder["bytes"], may_cut_graph=True)
+                    yield Offer(
+                        "detach",
+                        change,
+                        name,
+                        differs=differs,
+                        bytes=holder["bytes"],
+                        may_cut_graph=True,
+                    )
 
 
 def delete(job: Job, held: Held) -> Iterator[Offer]:
@@ -196,11 +218,25 @@ def delete(job: Job, held: Held) -> Iterator[Offer]:
     uses = [one for one in all_of(ast.Name, scope) if one.id == name]
     own = [one for one in block if name in names_in([one], ast.Store)]
     last = [one for one in block if name in names_in([one]) or one in own]
-    if not own or own[0] is not last[0] or name in names_in([own[0]]) or not isinstance(own[0], ast.Assign):
+    if (
+        not own
+        or own[0] is not last[0]
+        or name in names_in([own[0]])
+        or not isinstance(own[0], ast.Assign)
+    ):
         return
-    is_local = all(source.scope_of(one) is scope and (loop or scope) in source.around(one) for one in uses)
-    if is_local and not isinstance(last[-1], (ast.Return, *FUNCTIONS)) and (loop or last[-1] is not block[-1]):
-        change = Change(f"del {name} after {source.place(source.end(last[-1]))}", source.after(last[-1], f"del {name}"))
+    is_local = all(
+        source.scope_of(one) is scope and (loop or scope) in source.around(one) for one in uses
+    )
+    if (
+        is_local
+        and not isinstance(last[-1], (ast.Return, *FUNCTIONS))
+        and (loop or last[-1] is not block[-1])
+    ):
+        change = Change(
+            f"del {name} after {source.place(source.end(last[-1]))}",
+            source.after(last[-1], f"del {name}"),
+        )
         yield Offer("delete", change, name, bytes=holder["bytes"])
 
 
@@ -210,7 +246,9 @@ def collect(job: Job, held: Held) -> Iterator[Offer]:
         source = job.source(frame["file"])
         loop = source.loop_of(source.on_line(ast.stmt, frame["line"])[-1])
         if loop is not None:
-            edits = source.before(loop.body[0], "gc.collect()") + source.importing("gc", "import gc", loop)
+            edits = source.before(loop.body[0], "gc.collect()") + source.importing(
+                "gc", "import gc", loop
+            )
             change = Change(f"gc.collect() at {source.at(loop.body[0])}", edits)
             yield Offer("collect", change, bytes=holder["bytes"])
             return
@@ -220,7 +258,11 @@ def data_on_the_host(job: Job, held: Held) -> Iterator[Offer]:
     _, holder = held
     source, statement = statement_of(job, holder)
     name = holder["path"]
-    values = [value for one, value in source.assignments(name, source.scope_of(statement)) if one is statement]
+    values = [
+        value
+        for one, value in source.assignments(name, source.scope_of(statement))
+        if one is statement
+    ]
     if not values or not isinstance(values[0], ast.Call) or source.loop_of(statement):
         return
     value, differs = values[0], ""
@@ -237,7 +279,10 @@ def data_on_the_host(job: Job, held: Held) -> Iterator[Offer]:
         return
     carriers = {name}
     for one in sorted(all_of(ast.Assign, source.tree), key=source.begin):
-        if re.search(r"Dataset|Loader|split", name_of(one.value)) and names_in([one.value]) & carriers:
+        if (
+            re.search(r"Dataset|Loader|split", name_of(one.value))
+            and names_in([one.value]) & carriers
+        ):
             carriers |= names_in(one.targets, ast.Store)
     for item in all_of(ast.Subscript, source.tree):
         if source.of(item.value) == name and isinstance(item.ctx, ast.Load):

@@ -32,7 +32,9 @@ def replaced_arguments(job: Job, name: str) -> list[int]:
         for call in all_of(ast.Call, source.tree):
             if name_of(call) == name:
                 targets = getattr(source.parents[call], "targets", [])
-                set_anew = [source.of(one) for left in targets for one in getattr(left, "elts", [left])]
+                set_anew = [
+                    source.of(one) for left in targets for one in getattr(left, "elts", [left])
+                ]
                 own = {place for place, one in enumerate(call.args) if source.of(one) in set_anew}
                 places = own if places is None else places & own
     return sorted(places or ())
@@ -64,7 +66,9 @@ def repeated_modules(job: Job) -> Iterator[tuple[Source, ast.FunctionDef]]:
     for source in job.sources():
         for kind in all_of(ast.ClassDef, source.tree):
             if kind.name in repeated and "nn.Module" in map(source.of, kind.bases):
-                yield from ((source, f) for f in all_of(ast.FunctionDef, kind) if f.name == "__call__")
+                yield from (
+                    (source, f) for f in all_of(ast.FunctionDef, kind) if f.name == "__call__"
+                )
 
 
 def rematerialise(job: Job, _: None) -> Iterator[Offer]:
@@ -79,30 +83,50 @@ def rematerialise(job: Job, _: None) -> Iterator[Offer]:
         static = [place for place, one in enumerate(method.args.args) if FLAGS.fullmatch(one.arg)]
         line = f"@partial(nn.remat, static_argnums={tuple(static)})" if static else "@nn.remat"
         edits = source.before(method, line)
-        edits += source.importing("partial", "from functools import partial", method) if static else []
+        edits += (
+            source.importing("partial", "from functools import partial", method) if static else []
+        )
         yield offer(f"nn.remat for {source.parents[method].name}", source, method, edits)  # type: ignore[attr-defined]
     for source in job.sources():
         for call in all_of(ast.Call, source.tree):
             body = argument(call, "f", 0)
             if re.search(r"lax\.scan$|^scan$", source.of(call.func)) and body is not None:
-                edits = source.wrap(body, "jax.checkpoint(", ")") + source.importing("jax", "import jax", call)
+                edits = source.wrap(body, "jax.checkpoint(", ")") + source.importing(
+                    "jax", "import jax", call
+                )
                 yield offer("jax.checkpoint for the scan's body", source, call, edits)
         for loop in all_of(ast.For, source.tree):
             step = loop.body[-1]
-            is_free = source.scope_of(loop) is not source.tree and not source.enclosing(loop, ast.ClassDef)
-            if not (is_free and isinstance(step, ast.Assign) and isinstance(step.targets[0], ast.Name)):
+            # Linen's modules may be called only under its own transforms.
+            owner = source.enclosing(loop, ast.ClassDef)
+            is_linens = owner is not None and "nn.Module" in map(source.of, owner.bases)
+            is_free = source.scope_of(loop) is not source.tree and not is_linens
+            if not (
+                is_free and isinstance(step, ast.Assign) and isinstance(step.targets[0], ast.Name)
+            ):
                 continue
             carry = step.targets[0].id
             is_step = any(name_of(step.value) == name for name, _ in jitted(source))
             if carry in names_in(loop.body) and not is_step:
                 if len(loop.body) == 1:
-                    edits = source.wrap(step.value, f"jax.checkpoint(lambda {carry}: ", f")({carry})")
+                    edits = source.wrap(
+                        step.value, f"jax.checkpoint(lambda {carry}: ", f")({carry})"
+                    )
                 else:
                     layer = source.fresh("one_layer")
                     edits = source.surround(
-                        loop.body[0], step, [f"def {layer}({carry}):"], [f"{carry} = jax.checkpoint({layer})({carry})"], [f"return {carry}"]
+                        loop.body[0],
+                        step,
+                        [f"def {layer}({carry}):"],
+                        [f"{carry} = jax.checkpoint({layer})({carry})"],
+                        [f"return {carry}"],
                     )
-                yield offer("jax.checkpoint for each turn of the loop", source, loop, edits + source.importing("jax", "import jax", loop))
+                yield offer(
+                    "jax.checkpoint for each turn of the loop",
+                    source,
+                    loop,
+                    edits + source.importing("jax", "import jax", loop),
+                )
 
 
 def smaller_optimizer(job: Job, _: None) -> Iterator[Offer]:
@@ -111,4 +135,8 @@ def smaller_optimizer(job: Job, _: None) -> Iterator[Offer]:
             rate = argument(call, "learning_rate", 0)
             if re.fullmatch(r"optax\.n?adamw?", source.of(call.func)) and rate is not None:
                 edits = source.replace(call, f"optax.adafactor({source.of(rate)})")
-                yield Offer("smaller-optimizer", Change(f"optax.adafactor at {source.at(call)}", edits), source.at(call))
+                yield Offer(
+                    "smaller-optimizer",
+                    Change(f"optax.adafactor at {source.at(call)}", edits),
+                    source.at(call),
+                )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import contextlib
 import re
-from typing import Any, Iterator
+from typing import Iterator
 
 from ..job import Change, Job, Note, Offer, divisors, halvings
 from ..settings import Setter, argument, setter_of
@@ -34,7 +34,9 @@ def optimizer_of(job: Job) -> tuple[Source, ast.expr]:
     source, call = job.call_of(job.first("keras-compile"))
     given = argument(call, "optimizer", 0)
     if isinstance(given, ast.Name):
-        made = source.assignments(given.id, source.scope_of(call)) or source.assignments(given.id, source.tree)
+        made = source.assignments(given.id, source.scope_of(call)) or source.assignments(
+            given.id, source.tree
+        )
         given = made[-1][1] if made else None
     if not isinstance(given, (ast.Call, ast.Constant)):
         raise NoPlace
@@ -67,11 +69,14 @@ def fit(job: Job, note: Note) -> Iterator[Offer]:
     for parts in divisors(batch):
         steps = (now[STEPS] or 1) * parts
         change = setter(batch // parts) + accumulating(job, now["optimizer"], steps)
-        yield Offer("accumulate", change, "batch", parts, differs, expects={"keras-fit": {STEPS: steps}})
+        yield Offer(
+            "accumulate", change, "batch", parts, differs, expects={"keras-fit": {STEPS: steps}}
+        )
 
 
 def inference(job: Job, note: Note) -> Iterator[Offer]:
-    if note["values"]["batch_size"] is None:
+    has_failed = any(note["callee"] in failure["functions"] for failure in job.failures)
+    if note["values"]["batch_size"] is None or not has_failed:
         return
     batch = note["values"]["batch_size"]
     setter = setter_of(job, note, "batch_size", 1 if note["callee"] == "predict" else 2)
@@ -100,4 +105,6 @@ def mixed_precision(job: Job, note: Note) -> Iterator[Offer]:
         with contextlib.suppress(NoPlace):
             keras, edits = keras_in(source, source.tree.body[-1])
             edits += source.after(last, f'{keras}.mixed_precision.set_global_policy("{policy}")')
-            yield Offer("mixed-precision", Change(f'the "{policy}" policy after {source.at(last)}', edits))
+            yield Offer(
+                "mixed-precision", Change(f'the "{policy}" policy after {source.at(last)}', edits)
+            )

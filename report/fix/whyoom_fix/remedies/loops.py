@@ -70,13 +70,19 @@ class Step:
         later = [
             one
             for one in all_of(ast.Name, source.scope_of(self.last))
-            if source.begin(one) > source.end(self.last) and source.scope_of(one) is source.scope_of(self.last)
+            if source.begin(one) > source.end(self.last)
+            and source.scope_of(one) is source.scope_of(self.last)
         ]
         found = set()
         for name in names:
             uses = [one for one in later if one.id == name]
             # An assignment's value is read before its target is set.
-            uses.sort(key=lambda one: (source.begin(source.enclosing(one, ast.stmt)), isinstance(one.ctx, ast.Store)))
+            uses.sort(
+                key=lambda one: (
+                    source.begin(source.enclosing(one, ast.stmt)),
+                    isinstance(one.ctx, ast.Store),
+                )
+            )
             if uses and isinstance(uses[0].ctx, ast.Load):
                 found.add(name)
         return found
@@ -98,13 +104,19 @@ def accumulate(job: Job, note: Note) -> Iterator[Offer]:
     resets = [one for one in step.statements if name_of(getattr(one, "value", one)) == "zero_grad"]
     body = [one for one in step.statements if one not in resets]
     jumps = (ast.Continue, ast.Break, ast.Return, ast.Yield)
-    if not step.batch or note["retains"] or any(isinstance(one, jumps) for one in all_of(ast.AST, *body)):
+    if (
+        not step.batch
+        or note["retains"]
+        or any(isinstance(one, jumps) for one in all_of(ast.AST, *body))
+    ):
         return
     made = names_in(body, ast.Store)
     counted = names_in([one.target for one in all_of(ast.AugAssign, *body)], ast.Store)
     inputs = [
         name
-        for name in dict.fromkeys(one.id for one in sorted(all_of(ast.Name, *body), key=source.begin))
+        for name in dict.fromkeys(
+            one.id for one in sorted(all_of(ast.Name, *body), key=source.begin)
+        )
         if name not in made
         and variables.get(name, {}).get("rows") == step.batch
         and variables[name]["kind"] != "mixed"
@@ -129,18 +141,28 @@ def accumulate(job: Job, note: Note) -> Iterator[Offer]:
     for node in all_of(ast.Name, *body):
         if node.id in inputs:
             edits += source.replace(node, source.fresh(node.id + "_part"))
-    cuts = {"tensor": "{0}{1}", "row": "[t{1} for t in {0}]", "table": "{{k: v{1} for k, v in {0}.items()}}"}
+    cuts = {
+        "tensor": "{0}{1}",
+        "row": "[t{1} for t in {0}]",
+        "table": "{{k: v{1} for k, v in {0}.items()}}",
+    }
     opening = [
-        f"{source.fresh(name + '_part')} = {cuts[variables[name]['kind']].format(name, piece)}" for name in inputs
+        f"{source.fresh(name + '_part')} = {cuts[variables[name]['kind']].format(name, piece)}"
+        for name in inputs
     ]
     weight = ""
     if reduction != "sum":
         opening.append(f"{share} = min({size}, {whole} - {start}) / {whole}")
         weight = f" * {share}"
         loss = step.loss()
-        is_owner = loss is getattr(step.backward.func, "value", None) and source.text[source.end(loss)] != ")"
+        is_owner = (
+            loss is getattr(step.backward.func, "value", None)
+            and source.text[source.end(loss)] != ")"
+        )
         is_sum = not isinstance(loss, (ast.Name, ast.Attribute, ast.Call, ast.Subscript))
-        edits += source.wrap(loss, "(" * (is_owner + is_sum), ")" * is_sum + weight + ")" * is_owner)
+        edits += source.wrap(
+            loss, "(" * (is_owner + is_sum), ")" * is_sum + weight + ")" * is_owner
+        )
     for name in sorted(step.read_later(made)):
         variable = variables.get(name, {})
         parts = source.fresh(name + "_parts")
@@ -165,8 +187,7 @@ def accumulate(job: Job, note: Note) -> Iterator[Offer]:
         change = Change(
             f"accumulate gradients over {parts_count} parts of {micro}, for each batch of "
             f"{step.batch}, at {source.at(body[0])}",
-            outermost(source.surround(body[0], step.last, header, after, inside))
-            + edits,
+            outermost(source.surround(body[0], step.last, header, after, inside)) + edits,
         )
         yield Offer("accumulate", change, "batch", parts_count, differs, reductions=("mean", "sum"))
 
@@ -181,8 +202,12 @@ def autocast(job: Job, note: Note) -> Iterator[Offer]:
     source = step.source
     if not job.has_bfloat16 or not any(one["is_wide"] for one in job.passes(trained=True)):
         return
-    forward = [one for one in step.statements[:-1] if "zero_grad" not in source.of(one)] or [step.last]
+    forward = [one for one in step.statements[:-1] if "zero_grad" not in source.of(one)] or [
+        step.last
+    ]
     header = 'with torch.autocast("cuda", dtype=torch.bfloat16):'
     edits = source.surround(forward[0], forward[-1], before=[header])
     edits += source.importing("torch", "import torch", step.last)
-    yield Offer("mixed-precision", Change(f"torch.autocast to bfloat16 at {source.at(forward[0])}", edits))
+    yield Offer(
+        "mixed-precision", Change(f"torch.autocast to bfloat16 at {source.at(forward[0])}", edits)
+    )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from typing import Any, Iterator
+from typing import Iterator
 
 from ..job import Change, Job, Note, Offer
 from ..settings import argument
@@ -20,9 +20,13 @@ def lift_cap(job: Job, failure: Note) -> Iterator[Offer]:
             name = name_of(call)
             limit = keyword_of(call, "memory_limit")
             if name == "set_per_process_memory_fraction" and call.args:
-                change = Change(f"{name}(1.0) at {source.at(call)}", source.replace(call.args[0], "1.0"))
+                change = Change(
+                    f"{name}(1.0) at {source.at(call)}", source.replace(call.args[0], "1.0")
+                )
             elif limit is not None:
-                change = Change(f"memory_limit=None at {source.at(call)}", source.replace(limit.value, "None"))
+                change = Change(
+                    f"memory_limit=None at {source.at(call)}", source.replace(limit.value, "None")
+                )
             else:
                 continue
             yield Offer("lift-cap", change, bytes=failure["beyond_cap"])
@@ -38,7 +42,9 @@ def drop_upcast(job: Job, _: None) -> Iterator[Offer]:
                 model = source.of(call.args[0])
                 edits = source.replace(call, f"{model}.requires_grad_(False)")
                 switch = 'gradient_checkpointing_kwargs={"use_reentrant": False}'
-                edits += source.before(statement, f"{model}.gradient_checkpointing_enable({switch})")
+                edits += source.before(
+                    statement, f"{model}.gradient_checkpointing_enable({switch})"
+                )
                 text = f"drop {name_of(call)}, which casts to float32, at {source.at(call)}"
                 yield Offer("half-weights", Change(text, edits), "upcast")
 
@@ -55,17 +61,25 @@ def optimizer(job: Job, note: Note) -> Iterator[Offer]:
     given = [argument(call, "params", 0), argument(call, "lr", 1), argument(call, "weight_decay")]
     if given[0] is None:
         return
-    words = [prefix + source.of(one) for prefix, one in zip(("", "lr=", "weight_decay="), given) if one]
+    words = [
+        prefix + source.of(one) for prefix, one in zip(("", "lr=", "weight_decay="), given) if one
+    ]
     words += [] if given[1] else [f"lr={now['lr']}"]
     edits = source.replace(call, f"torch.optim.Adafactor({', '.join(words)}, foreach=False)")
     edits += source.importing("torch", "import torch", call)
     if any(one["has_adafactor"] for one in job.failures):
-        yield Offer("smaller-optimizer", Change(f"torch.optim.Adafactor for {kind} at {where}", edits), where)
+        yield Offer(
+            "smaller-optimizer",
+            Change(f"torch.optim.Adafactor for {kind} at {where}", edits),
+            where,
+        )
 
 
 def half_weights(job: Job, note: Note) -> Iterator[Offer]:
     """Of a model that is not trained."""
-    if not note["is_wide"] or any(one["weights"] == note["weights"] for one in job.passes(trained=True)):
+    if not note["is_wide"] or any(
+        one["weights"] == note["weights"] for one in job.passes(trained=True)
+    ):
         return
     dtype = "torch.bfloat16" if job.has_bfloat16 else "torch.float16"
     for source in job.sources():
@@ -73,7 +87,9 @@ def half_weights(job: Job, note: Note) -> Iterator[Offer]:
             is_model = re.search(r"Model|For[A-Z]|Pipeline", source.of(call.func))
             if name_of(call) in ("from_pretrained", "from_config") and is_model:
                 name = "dtype" if keyword_of(call, "dtype") else "torch_dtype"
-                edits = source.set_argument(call, name, dtype) + source.importing("torch", "import torch", call)
+                edits = source.set_argument(call, name, dtype) + source.importing(
+                    "torch", "import torch", call
+                )
                 change = Change(f"{name}={dtype} at {source.at(call)}", edits)
                 yield Offer("half-weights", change, "load", bytes=note["weights"])
                 return
@@ -84,7 +100,9 @@ def half_weights(job: Job, note: Note) -> Iterator[Offer]:
         while name_of(made) in ("cuda", "to", "eval") and isinstance(made.func.value, ast.Call):  # type: ignore[attr-defined]
             made = made.func.value  # type: ignore[attr-defined]
         edits: list[Edit] = source.suffix(made, f".to({dtype})")
-        edits += source.after(statement, f'{name}.forward = torch.autocast("cuda", {dtype})({name}.forward)')
+        edits += source.after(
+            statement, f'{name}.forward = torch.autocast("cuda", {dtype})({name}.forward)'
+        )
         edits += source.importing("torch", "import torch", statement)
         change = Change(f"{name} in {dtype} at {source.at(statement)}", edits)
         yield Offer("half-weights", change, "load", bytes=note["weights"])
@@ -96,11 +114,16 @@ def shard(job: Job, note: Note) -> Iterator[Offer]:
     saves = any(re.search(r"state_dict\(|\.save\(", one.text) for one in job.sources())
     if name_of(call) not in ("DistributedDataParallel", "DDP") or saves or not call.args:
         return
-    wrapper = f"FSDP({source.of(call.args[0])}, auto_wrap_policy=size_based_auto_wrap_policy, use_orig_params=True)"
+    options = "auto_wrap_policy=size_based_auto_wrap_policy, use_orig_params=True"
+    wrapper = f"FSDP({source.of(call.args[0])}, {options})"
     edits = source.replace(call, wrapper)
-    edits += source.importing("FSDP", "from torch.distributed.fsdp import FullyShardedDataParallel as FSDP", call)
     edits += source.importing(
-        "size_based_auto_wrap_policy", "from torch.distributed.fsdp.wrap import size_based_auto_wrap_policy", call
+        "FSDP", "from torch.distributed.fsdp import FullyShardedDataParallel as FSDP", call
+    )
+    edits += source.importing(
+        "size_based_auto_wrap_policy",
+        "from torch.distributed.fsdp.wrap import size_based_auto_wrap_policy",
+        call,
     )
     change = Change(f"FSDP in place of DDP at {source.at(call)}", edits)
     yield Offer("shard", change, parts=note["values"]["ranks"])

@@ -44,13 +44,17 @@ def hugging_face(job: Job, note: Note) -> Iterator[Offer]:
                 expects={note["kind"]: {BATCH: batch // parts, STEPS: steps * parts}},
             )
     if trainer.get("can_checkpoint") and not now["gradient_checkpointing"]:
-        differs = "running statistics are updated twice" if any(p["updates"] for p in passes) else ""
+        differs = (
+            "running statistics are updated twice" if any(p["updates"] for p in passes) else ""
+        )
         slot = slot_of(passes[0]) if passes else ""
         yield from setting("checkpoint", "gradient_checkpointing", True, slot=slot, differs=differs)
     if now["eval_accumulation_steps"] is None:
         for failure in job.failures:
             if "evaluation_loop" in failure["functions"]:
-                yield from setting("move", "eval_accumulation_steps", 1, slot="predictions", bytes=failure["live"])
+                yield from setting(
+                    "move", "eval_accumulation_steps", 1, slot="predictions", bytes=failure["live"]
+                )
     name = "per_device_eval_batch_size"
     for parts in halvings(now[name]):
         yield from setting("evaluation-batch", name, now[name] // parts, parts=parts)
@@ -91,7 +95,10 @@ def lightning(job: Job, note: Note) -> Iterator[Offer]:
                 or uneven(loader["samples"], batch * now[name])
                 or ("workers may draw other random numbers" if loader["has_workers"] else ""),
                 reductions=("mean",),
-                expects={"loader": {"batch_size": batch // parts}, "lightning": {name: now[name] * parts}},
+                expects={
+                    "loader": {"batch_size": batch // parts},
+                    "lightning": {name: now[name] * parts},
+                },
             )
     if str(now["precision"]).startswith("32"):
         half = "bf16-mixed" if job.has_bfloat16 else "16-mixed"

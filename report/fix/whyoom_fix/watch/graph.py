@@ -48,7 +48,9 @@ def reductions_behind(node: Any, is_scaled: bool = False) -> list[tuple[str, Any
     inputs = inputs_of(node)
     scales = SCALING.fullmatch(node.name()) and len(inputs) == 1
     if scales or LINEAR.fullmatch(node.name()):
-        return [one for part in inputs for one in reductions_behind(part, is_scaled or bool(scales))]
+        return [
+            one for part in inputs for one in reductions_behind(part, is_scaled or bool(scales))
+        ]
     kind = reduction_of(node)
     return [("scaled sum" if kind == "sum" and is_scaled else kind, node)]
 

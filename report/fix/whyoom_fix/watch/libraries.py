@@ -103,7 +103,10 @@ def keras(module: Any) -> None:
         batch = given[place] if len(given) > place else named.get("batch_size")
         is_array = hasattr(data, "shape")
         losses = [model.loss] if getattr(model, "loss", None) is not None else []
-        kinds = [*map(type, layers), *(one if hasattr(one, "__name__") else type(one) for one in losses)]
+        kinds = [
+            *map(type, layers),
+            *(one if hasattr(one, "__name__") else type(one) for one in losses),
+        ]
         names = " ".join(kind.__name__ for kind in kinds)
         optimizer = getattr(model, "optimizer", None)
         call(

@@ -13,8 +13,18 @@ from typing import Any, Iterator
 
 from . import graph, modules
 from .libraries import call
-from .notes import INSTALLED, Watcher, before, frames, length_of, note, place_of, stack
-from .notes import turns_to_come, users_frames
+from .notes import (
+    INSTALLED,
+    Watcher,
+    before,
+    frames,
+    length_of,
+    note,
+    place_of,
+    stack,
+    turns_to_come,
+    users_frames,
+)
 
 MOST_PASSES = 24  # that are looked at closely
 
@@ -111,7 +121,8 @@ def close_look(real: Any, model: Any, given: Any, named: Any, batch: int | None)
             turns=turns_to_come(),
             loader=matching[-1] if matching else None,
             bytes=this.kept,
-            has_graph=any(one.requires_grad for one in tensors_in(output)) or this.kept > this.output,
+            has_graph=any(one.requires_grad for one in tensors_in(output))
+            or this.kept > this.output,
             has_grad=torch.is_grad_enabled(),
             is_by_sample=is_by_sample,
             draws=random_state() != state,

@@ -24,9 +24,13 @@ config = TrainingConfig()
 torch.manual_seed(config.seed)
 accelerator = Accelerator(cpu=TINY, gradient_accumulation_steps=config.gradient_accumulation_steps)
 with torch.device(accelerator.device):
-    unet = UNet2DModel(sample_size=config.image_size, block_out_channels=(CH, 2 * CH, 4 * CH),
-                       down_block_types=("DownBlock2D",) * 3, up_block_types=("UpBlock2D",) * 3,
-                       norm_num_groups=4)
+    unet = UNet2DModel(
+        sample_size=config.image_size,
+        block_out_channels=(CH, 2 * CH, 4 * CH),
+        down_block_types=("DownBlock2D",) * 3,
+        up_block_types=("UpBlock2D",) * 3,
+        norm_num_groups=4,
+    )
 scheduler = DDPMScheduler(num_train_timesteps=1000)
 images = torch.rand(config.num_images, 3, config.image_size, config.image_size) * 2 - 1
 fixed_noise = torch.randn_like(images[:2]).to(accelerator.device)

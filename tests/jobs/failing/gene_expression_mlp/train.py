@@ -1,4 +1,5 @@
 """Predict post-perturbation expression from the baseline profile."""
+
 import json
 import os
 import sys

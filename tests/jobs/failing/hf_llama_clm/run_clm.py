@@ -2,8 +2,14 @@ import os
 from dataclasses import dataclass, field
 
 import torch
-from transformers import (AutoModelForCausalLM, HfArgumentParser, LlamaConfig, Trainer,
-                          TrainingArguments, set_seed)
+from transformers import (
+    AutoModelForCausalLM,
+    HfArgumentParser,
+    LlamaConfig,
+    Trainer,
+    TrainingArguments,
+    set_seed,
+)
 
 TINY = os.environ.get("TINY") == "1"
 D, DEPTH, BLOCK, VOCAB = (32, 2, 16, 128) if TINY else (1024, 16, 1024, 32000)

@@ -7,9 +7,17 @@ import transformers as tr
 TINY = os.environ.get("TINY") == "1"
 DEVICE, DIM, SEQ, VOCAB = ("cpu", 16, 12, 60) if TINY else ("cuda", 384, 256, 50265)
 MASK_ID = 4
-ARGS = dict(output_dir="mlm-legal", per_device_train_batch_size=8, per_device_eval_batch_size=8,
-            num_train_epochs=1, learning_rate=5e-4, eval_strategy="epoch", save_strategy="no",
-            report_to=[], use_cpu=DEVICE == "cpu")
+ARGS = dict(
+    output_dir="mlm-legal",
+    per_device_train_batch_size=8,
+    per_device_eval_batch_size=8,
+    num_train_epochs=1,
+    learning_rate=5e-4,
+    eval_strategy="epoch",
+    save_strategy="no",
+    report_to=[],
+    use_cpu=DEVICE == "cpu",
+)
 
 
 class MaskedClauses(torch.utils.data.Dataset):
@@ -36,12 +44,23 @@ def compute_metrics(eval_pred):
 tr.set_seed(0)
 train_set, dev_set = MaskedClauses(40), MaskedClauses(128)
 with torch.device(DEVICE):
-    model = tr.RobertaForMaskedLM(tr.RobertaConfig(
-        vocab_size=VOCAB, hidden_size=DIM, intermediate_size=4 * DIM, num_hidden_layers=4,
-        num_attention_heads=4))
+    model = tr.RobertaForMaskedLM(
+        tr.RobertaConfig(
+            vocab_size=VOCAB,
+            hidden_size=DIM,
+            intermediate_size=4 * DIM,
+            num_hidden_layers=4,
+            num_attention_heads=4,
+        )
+    )
 
-trainer = tr.Trainer(model, tr.TrainingArguments(**ARGS), train_dataset=train_set,
-                     eval_dataset=dev_set, compute_metrics=compute_metrics)
+trainer = tr.Trainer(
+    model,
+    tr.TrainingArguments(**ARGS),
+    train_dataset=train_set,
+    eval_dataset=dev_set,
+    compute_metrics=compute_metrics,
+)
 trainer.train()
 
 model.eval()

@@ -13,7 +13,7 @@ config = dict(width=16 if TINY else 4096, depth=8, d_in=64, batch=128, steps=8, 
 def init(key):
     sizes = [config["d_in"]] + [config["width"]] * (config["depth"] + 1) + [1]
     keys = jax.random.split(key, len(sizes) - 1)
-    return [jax.random.normal(k, (m, n)) / m ** 0.5 for k, m, n in zip(keys, sizes, sizes[1:])]
+    return [jax.random.normal(k, (m, n)) / m**0.5 for k, m, n in zip(keys, sizes, sizes[1:])]
 
 
 def mse(params, x, y):

@@ -1,4 +1,5 @@
 """Readmission risk from discharge notes."""
+
 import json
 import os
 
@@ -35,7 +36,10 @@ readmitted = (notes[:, :1] % 2).astype("float32")
 train_ds = tf.data.Dataset.from_tensor_slices((notes, readmitted)).batch(P["batch_size"])
 
 model = build_model()
-model.compile(keras.optimizers.AdamW(P["learning_rate"]),
-              keras.losses.BinaryCrossentropy(from_logits=True), jit_compile=False)
+model.compile(
+    keras.optimizers.AdamW(P["learning_rate"]),
+    keras.losses.BinaryCrossentropy(from_logits=True),
+    jit_compile=False,
+)
 model.fit(train_ds, epochs=1, verbose=2)
 print(f"final loss {model.evaluate(notes[:4], readmitted[:4], verbose=0):.8g}")

@@ -1,7 +1,6 @@
 import os
 
 import torch
-
 from model import SmallFCN
 
 TINY = os.getenv("TINY") == "1"
@@ -13,8 +12,10 @@ BATCHES_PER_EPOCH = 30
 
 
 def get_tiles(n):
-    return (torch.randn(n, BANDS, TILE, TILE, device=DEVICE),
-            torch.randint(CLASSES, (n, TILE, TILE), device=DEVICE))
+    return (
+        torch.randn(n, BANDS, TILE, TILE, device=DEVICE),
+        torch.randint(CLASSES, (n, TILE, TILE), device=DEVICE),
+    )
 
 
 def train_one_epoch(model, criterion, optimizer):

@@ -4,7 +4,6 @@ import jax
 import jax.numpy as jnp
 import optax
 from flax import nnx
-
 from settings import Settings
 
 S = Settings(lat=4, lon=8, channels=8, blocks=2) if os.environ.get("TINY") == "1" else Settings()
@@ -14,7 +13,8 @@ class Emulator(nnx.Module):
     def __init__(self, rngs: nnx.Rngs):
         self.lift = nnx.Conv(S.variables, S.channels, (1, 1), rngs=rngs)
         self.convs = nnx.List(
-            [nnx.Conv(S.channels, S.channels, (3, 3), rngs=rngs) for _ in range(S.blocks)])
+            [nnx.Conv(S.channels, S.channels, (3, 3), rngs=rngs) for _ in range(S.blocks)]
+        )
         self.project = nnx.Conv(S.channels, S.variables, (1, 1), rngs=rngs)
 
     def __call__(self, fields):

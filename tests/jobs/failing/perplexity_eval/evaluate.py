@@ -19,8 +19,15 @@ def perplexity(model, tokens, batch_size=8):
 
 
 torch.manual_seed(0)
-config = GPT2Config(vocab_size=vocab, n_embd=width, n_layer=depth, n_head=16, n_positions=ctx,
-                    bos_token_id=0, eos_token_id=0)
+config = GPT2Config(
+    vocab_size=vocab,
+    n_embd=width,
+    n_layer=depth,
+    n_head=16,
+    n_positions=ctx,
+    bos_token_id=0,
+    eos_token_id=0,
+)
 with torch.device(device):
     lm = GPT2LMHeadModel(config)
 

@@ -3,7 +3,6 @@ import os
 import lightning as L
 import torch
 import yaml
-
 from forecaster import Forecaster, LoadData
 
 TINY = os.environ.get("TINY") == "1"

@@ -27,8 +27,10 @@ class NextItem(pl.LightningModule):
         return loss
 
     def on_train_epoch_end(self):
-        hits = [(o["scores"].topk(10).indices == o["target"][:, None]).any(1)
-                for o in self.training_step_outputs]
+        hits = [
+            (o["scores"].topk(10).indices == o["target"][:, None]).any(1)
+            for o in self.training_step_outputs
+        ]
         mean_loss = torch.stack([o["loss"] for o in self.training_step_outputs]).mean()
         print(f"loss {mean_loss.item():.3f} HR@10 {torch.cat(hits).float().mean().item():.3f}")
         self.training_step_outputs.clear()
@@ -40,9 +42,14 @@ class NextItem(pl.LightningModule):
 pl.seed_everything(123)
 sessions = torch.randint(n_items, (128 * n_batches, 11))
 model = NextItem()
-pl.Trainer(max_epochs=1, accelerator=accelerator, devices=1, logger=False,
-           enable_checkpointing=False, enable_progress_bar=False,
-           ).fit(model, torch.utils.data.DataLoader(sessions, batch_size=128))
+pl.Trainer(
+    max_epochs=1,
+    accelerator=accelerator,
+    devices=1,
+    logger=False,
+    enable_checkpointing=False,
+    enable_progress_bar=False,
+).fit(model, torch.utils.data.DataLoader(sessions, batch_size=128))
 
 model.eval()
 few = sessions[:8].to(model.device)

@@ -43,11 +43,19 @@ if __name__ == "__main__":
     args = parser.parse_args()
 
     L.seed_everything(2)
-    data = TensorDataset(torch.randint(256, (96, 1, SIZE, SIZE), dtype=torch.uint8),
-                         torch.randint(2, (96, 14)).float())
+    data = TensorDataset(
+        torch.randint(256, (96, 1, SIZE, SIZE), dtype=torch.uint8),
+        torch.randint(2, (96, 14)).float(),
+    )
     model = ChestNet(args.lr)
-    trainer = L.Trainer(accelerator=ACCELERATOR, devices=1, max_epochs=1, logger=False,
-                        enable_checkpointing=False, enable_progress_bar=False)
+    trainer = L.Trainer(
+        accelerator=ACCELERATOR,
+        devices=1,
+        max_epochs=1,
+        logger=False,
+        enable_checkpointing=False,
+        enable_progress_bar=False,
+    )
     trainer.fit(model, DataLoader(data, batch_size=args.batch_size, shuffle=True))
 
     model.eval()

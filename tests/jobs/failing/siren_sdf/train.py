@@ -1,4 +1,6 @@
-import argparse, os
+import argparse
+import os
+
 import torch
 
 TINY = os.environ.get("TINY") == "1"
@@ -31,8 +33,11 @@ check = torch.rand(64, 3, device=dev) * 2 - 1
 for t in range(a.iters):
     xyz = torch.rand(a.points, 3, device=dev) * 2 - 1
     err = ((f(xyz) - torus(xyz)) ** 2).mean()
-    adam.zero_grad(); err.backward(); adam.step()
-    if t % 4 == 0: print(t, err.item())
+    adam.zero_grad()
+    err.backward()
+    adam.step()
+    if t % 4 == 0:
+        print(t, err.item())
 
 f.eval()
 with torch.no_grad():

@@ -11,15 +11,21 @@ device, n_bins, hidden, n_iters = ("cpu", 64, 32, 40) if TINY else ("cuda", 8192
 
 torch.manual_seed(0)
 with torch.device(device):
-    net = nn.Sequential(nn.Linear(n_bins, hidden), nn.ReLU(), nn.Linear(hidden, 16),
-                        nn.Linear(16, hidden), nn.ReLU(), nn.Linear(hidden, n_bins))
+    net = nn.Sequential(
+        nn.Linear(n_bins, hidden),
+        nn.ReLU(),
+        nn.Linear(hidden, 16),
+        nn.Linear(16, hidden),
+        nn.ReLU(),
+        nn.Linear(hidden, n_bins),
+    )
 opt = torch.optim.Adam(net.parameters(), lr=1e-3)
 axis = torch.linspace(0, 1, n_bins, device=device)
 
 
 def simulate(n):
     centre = torch.rand(n, 1, device=device)
-    clean = torch.exp(-((axis - centre) / 0.05) ** 2)
+    clean = torch.exp(-(((axis - centre) / 0.05) ** 2))
     return clean + 0.1 * torch.randn_like(clean), clean
 
 

@@ -1,4 +1,5 @@
 """The network, and a stand-in for the checkpoint that the pretraining run leaves behind."""
+
 import torch
 from torch import nn
 
@@ -13,7 +14,9 @@ def build(width, device):
 
 def write_checkpoint(path, width, device):
     weights = build(width, device).state_dict()
-    moments = {i: {"exp_avg": torch.zeros_like(w), "exp_avg_sq": torch.zeros_like(w)}
-               for i, w in enumerate(weights.values())}
+    moments = {
+        i: {"exp_avg": torch.zeros_like(w), "exp_avg_sq": torch.zeros_like(w)}
+        for i, w in enumerate(weights.values())
+    }
     ema = {name: w.clone() for name, w in weights.items()}
     torch.save({"epoch": 90, "model": weights, "ema": ema, "optimizer": {"state": moments}}, path)

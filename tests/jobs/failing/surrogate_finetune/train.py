@@ -1,10 +1,9 @@
 import os
 import tempfile
 
+import pretrained
 import torch
 import torch.nn.functional as F
-
-import pretrained
 
 TINY = os.environ.get("TINY") == "1"
 DEVICE, WIDTH = ("cpu", 32) if TINY else ("cuda", 4096)

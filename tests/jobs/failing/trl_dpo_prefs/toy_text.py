@@ -1,4 +1,5 @@
 """An offline word-level tokenizer and random sentences, in place of the real corpus."""
+
 import random
 
 from tokenizers import Tokenizer, models, pre_tokenizers
@@ -11,8 +12,9 @@ def load_tokenizer():
     vocab = {w: i for i, w in enumerate(["<pad>", "<eos>", "<unk>"] + WORDS)}
     tok = Tokenizer(models.WordLevel(vocab, unk_token="<unk>"))
     tok.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
-    return PreTrainedTokenizerFast(tokenizer_object=tok, pad_token="<pad>", eos_token="<eos>",
-                                   unk_token="<unk>")
+    return PreTrainedTokenizerFast(
+        tokenizer_object=tok, pad_token="<pad>", eos_token="<eos>", unk_token="<unk>"
+    )
 
 
 def sentence(length):

@@ -1,4 +1,5 @@
 """Decode sampled latents to images for the FID run."""
+
 import os
 
 import torch
@@ -11,10 +12,14 @@ PROMPTS = int(os.getenv("NUM_PROMPTS", "3"))
 
 torch.manual_seed(0)
 with torch.device(device):
-    vae = AutoencoderKL(down_block_types=["DownEncoderBlock2D"] * 4,
-                        up_block_types=["UpDecoderBlock2D"] * 4,
-                        block_out_channels=[c, 2 * c, 4 * c, 4 * c], layers_per_block=2,
-                        norm_num_groups=c // 4, sample_size=8 * latent)
+    vae = AutoencoderKL(
+        down_block_types=["DownEncoderBlock2D"] * 4,
+        up_block_types=["UpDecoderBlock2D"] * 4,
+        block_out_channels=[c, 2 * c, 4 * c, 4 * c],
+        layers_per_block=2,
+        norm_num_groups=c // 4,
+        sample_size=8 * latent,
+    )
 vae.eval()
 
 

@@ -1,4 +1,5 @@
 """Embed the gallery for image retrieval."""
+
 import argparse
 import os
 
