@@ -24,7 +24,7 @@ constexpr EngineMessage kMessages[] = {
     {kAny, "'gpu_memory_utilization':", {{"", kShare}}},
     {kAny, "'max_num_seqs':", {{"", kSequences}}},
     {kAny, "max_num_batched_tokens=", {{"", kBatchedTokens}}},
-    {kAny, "] world_size=", {{"rank=", kRank}}},
+    {kAny, "] world_size=", {{"", kRanks}, {"rank=", kRank}}},
     {kVllm, "Model loading took", {{"", kWeights}}},
     {kVllm, "Loading model weights took", {{"", kWeights}}},
     {kVllm, "x gpu_memory_utilization (", {{"", kShare}}},

@@ -9,7 +9,7 @@ import sys
 import pytest
 from harness import CACHE, MIB, ROOT, TESTS, TORCHES, WHYOOM, clean_environment, python_of, run
 
-NEW, OLD = python_of(TORCHES[0]), python_of(TORCHES[1])
+OLD = python_of(TORCHES[1])
 FAILING = sorted(path.name for path in (TESTS / "jobs/failing").iterdir())
 # The simulator computes no TensorFlow value, and the job asserts on one.
 UNFIXED = ["keras_denoiser_tape"]
@@ -35,8 +35,19 @@ for step in range(3):
 """
 PLAIN = START + LOOP.format(layer="nn.Tanh()", loss="(out - x).pow(2).mean()")
 
+TRAINER = """\
+import torch
+from transformers import LlamaConfig, LlamaForCausalLM, Trainer, TrainingArguments
 
-def fix(folder, *command, gpu="2GiB", code=0, options=("--format", "json"), env=None):
+with torch.device("cuda"):
+    model = LlamaForCausalLM(LlamaConfig(hidden_size=256, intermediate_size=1024, num_hidden_layers=2))
+data = [{"input_ids": x, "labels": x} for x in torch.randint(32000, (64, 512))]
+settings = TrainingArguments("out", per_device_train_batch_size=32, max_steps=2, save_strategy="no")
+Trainer(model, settings, train_dataset=data).train()
+"""
+
+
+def fix(folder, *command, gpu="3GiB", code=0, options=("--format", "json"), env=None):
     arguments = [WHYOOM, "fix", "--verbose", *(["--gpu", gpu] if gpu else []), *options, "--"]
     before = {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
     variables = {**clean_environment(), **(env or {})}
@@ -49,7 +60,7 @@ def fix(folder, *command, gpu="2GiB", code=0, options=("--format", "json"), env=
     return json.loads(done.stdout) if "json" in options and code != 2 else done
 
 
-def follow(folder, answer, size="2GiB"):
+def follow(folder, answer, size="3GiB"):
     patch = (answer["patch"] or "").encode()
     subprocess.run(["patch", "-p1", "--binary"], input=patch, cwd=folder, check=True)
     job = run(folder, answer["command"], size=size, env=answer["environment"])
@@ -67,15 +78,21 @@ def ids(answer):
     return [change["id"] for change in answer["changes"]]
 
 
-@pytest.mark.parametrize("python", [NEW, OLD], ids=["new", "old"])
-def test_a_plain_loop_accumulates_and_prints_what_it_did(tmp_path, python):
+def mostly_long(names, *always):
+    """An answer takes about five runs of its job."""
+    return [pytest.param(one, marks=[] if one in always else pytest.mark.long) for one in names]
+
+
+@pytest.mark.parametrize("environment", mostly_long(TORCHES[:2], TORCHES[1]))
+def test_a_plain_loop_accumulates_and_prints_what_it_did(tmp_path, environment):
+    python = python_of(environment)
     (tmp_path / "train.py").write_text(PLAIN)
     before = on_the_cpu(tmp_path, python, "train.py")
     answer = fix(tmp_path, python, "train.py")
     assert ids(answer) == ["accumulate"] and answer["changes"][0]["changes_results"] is False
     assert answer["before"] > 16 * 192 * MIB and answer["runs"] <= 12
     assert answer["before"] - answer["after"] == answer["changes"][0]["saves"]
-    assert (answer["after"] + 512 * MIB) * 1.1 < 2048 * MIB and answer["keeps_margin"]
+    assert (answer["after"] + 512 * MIB) * 1.1 < 3072 * MIB and answer["keeps_margin"]
     peak = re.search(r"peak ([\d.]+) (.)iB", follow(tmp_path, answer).err)
     assert float(peak[1]) * {"M": MIB, "G": 1024 * MIB}[peak[2]] == pytest.approx(
         answer["after"], rel=0.01
@@ -84,21 +101,21 @@ def test_a_plain_loop_accumulates_and_prints_what_it_did(tmp_path, python):
     assert "# one batch" in (tmp_path / "train.py").read_text()
 
 
-@pytest.mark.parametrize(
-    ("layer", "loss"),
-    [
-        ("nn.BatchNorm1d(width // 4)", "(out - x).pow(2).mean()"),
-        ("nn.Dropout()", "(out - x).pow(2).mean()"),
-        ("nn.Tanh()", "(out[:, 0] @ out[:, 1].T).logsumexp(1).mean()"),
-        ("nn.Tanh()", "(out - out.mean(0)).pow(2).mean()"),
-    ],
-    ids=["normalised", "dropout", "contrastive", "centred"],
-)
-def test_same_results_is_never_said_of_parts_that_do_not_add_up(tmp_path, layer, loss):
+ACROSS_THE_BATCH = {
+    "normalised": ("nn.BatchNorm1d(width // 4)", "(out - x).pow(2).mean()"),
+    "dropout": ("nn.Dropout()", "(out - x).pow(2).mean()"),
+    "contrastive": ("nn.Tanh()", "(out[:, 0] @ out[:, 1].T).logsumexp(1).mean()"),
+    "centred": ("nn.Tanh()", "(out - out.mean(0)).pow(2).mean()"),
+}
+
+
+@pytest.mark.parametrize("way", mostly_long(ACROSS_THE_BATCH, "contrastive"))
+def test_same_results_is_never_said_of_parts_that_do_not_add_up(tmp_path, way):
+    layer, loss = ACROSS_THE_BATCH[way]
     (tmp_path / "train.py").write_text(START + LOOP.format(layer=layer, loss=loss))
     before = on_the_cpu(tmp_path, OLD, "train.py")
-    answer = fix(tmp_path, OLD, "train.py", gpu="3GiB")
-    follow(tmp_path, answer, "3GiB")
+    answer = fix(tmp_path, OLD, "train.py")
+    follow(tmp_path, answer)
     assert all(one["changes_results"] for one in answer["changes"] if one["id"] == "accumulate")
     if not any(one["changes_results"] for one in answer["changes"]):
         assert on_the_cpu(tmp_path, OLD, "train.py") == pytest.approx(before, rel=1e-5)
@@ -113,14 +130,14 @@ SAVED = {
 }
 
 
-@pytest.mark.parametrize("way", SAVED)
+@pytest.mark.parametrize("way", mostly_long(SAVED, "crlf-and-mark"))
 def test_the_patch_keeps_a_files_own_form_and_its_instructions_work(tmp_path, way):
     script = tmp_path / "my job.py"
     script.write_bytes(SAVED[way](PLAIN))
     printed = fix(tmp_path, OLD, script.name, options=("-o", "a fix.patch")).stdout
     subprocess.run(re.search("Apply it: (.*)", printed)[1], shell=True, cwd=tmp_path, check=True)
     command = shlex.split(re.search("Then run: (.*)", printed)[1])
-    assert run(tmp_path, command, size="2GiB").code == 0
+    assert run(tmp_path, command, size="3GiB").code == 0
     patched = script.read_bytes()
     assert patched.count(b"\r\n") in (0, patched.count(b"\n"))
     assert (b"    " in patched) == (b"\t" not in patched)
@@ -168,7 +185,7 @@ PLACES = {
 }
 
 
-@pytest.mark.parametrize("place", PLACES)
+@pytest.mark.parametrize("place", mostly_long(PLACES, "default", "json"))
 def test_a_value_is_changed_where_the_user_gave_it(tmp_path, place):
     setting, size, arguments, wanted = PLACES[place]
     (tmp_path / "job.py").write_text(START + EVALUATION.format(setting=setting, size=size))
@@ -213,6 +230,7 @@ def test_a_leak_is_not_put_off_by_a_smaller_batch_or_onto_the_host(tmp_path):
     assert not {"move", "smaller-batch", "accumulate"} & set(ids(answer))
 
 
+@pytest.mark.long
 def test_a_frozen_network_that_gradients_pass_through_keeps_its_graph(tmp_path):
     frozen = (
         "frozen = model.eval().requires_grad_(False)\nmodel = nn.Linear(width, width).to(device)\n"
@@ -232,12 +250,20 @@ def test_where_nothing_is_enough_a_card_is_named(tmp_path):
     assert "6.05 GiB, such as the" in answer["would_do"]  # with a context, and a tenth more
 
 
+@pytest.mark.long
 def test_a_reports_last_line_finds_a_fix_for_that_card(tmp_path):
     (tmp_path / "train.py").write_text(PLAIN)
-    last = run(tmp_path, [OLD, "train.py"], size="2GiB").printed_report.splitlines()[-1]
+    last = run(tmp_path, [OLD, "train.py"], size="3GiB").printed_report.splitlines()[-1]
     assert shlex.split(last.split(":", 1)[1]) == ["whyoom", "fix", "--", str(OLD), "train.py"]
     answer = fix(tmp_path, OLD, "train.py", gpu=None)
-    assert answer["gpu"]["card"] == 2048 * MIB and answer["fits"]
+    assert answer["gpu"]["card"] == 3072 * MIB and answer["fits"]
+
+
+def test_a_trainers_batch_is_accumulated_in_its_own_words(tmp_path):
+    (tmp_path / "train.py").write_text(TRAINER)
+    answer = fix(tmp_path, python_of(TORCHES[0]), "train.py")
+    size, steps = re.search(r"\+.*batch_size=(\d+).*accumulation_steps=(\d+)", answer["patch"]).groups()
+    assert int(size) * int(steps) == 32 and answer["changes"][0]["changes_results"] is False
 
 
 def test_a_job_that_fits_is_left_alone_in_one_run(tmp_path):
@@ -246,6 +272,7 @@ def test_a_job_that_fits_is_left_alone_in_one_run(tmp_path):
     assert (answer["runs"], answer["changes"], answer["patch"]) == (1, [], None)
 
 
+@pytest.mark.long
 def test_a_file_outside_the_working_directory_gets_advice_and_no_patch(tmp_path):
     (tmp_path / "train.py").write_text(PLAIN)
     (tmp_path / "elsewhere").mkdir()
@@ -266,14 +293,8 @@ def test_wrong_use_and_other_failures_exit_with_2(tmp_path, options, gpu, words)
     assert words in fix(tmp_path, sys.executable, "job.py", gpu=gpu, code=2, options=options).stderr
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        pytest.param(name, marks=[] if name == "hf_llama_clm" else pytest.mark.long)
-        for name in FAILING
-        if name not in UNFIXED
-    ],
-)
+@pytest.mark.long
+@pytest.mark.parametrize("name", [one for one in FAILING if one not in UNFIXED])
 def test_a_job_written_without_sight_of_the_code_gets_a_fix_that_holds(name):
     command = [sys.executable, ROOT / "bench/fixes.py", WHYOOM, CACHE, name]
     done = subprocess.run(command, env=clean_environment(), capture_output=True, text=True)

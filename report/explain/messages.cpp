@@ -1,5 +1,6 @@
 #include "report/explain/messages.h"
 
+#include <algorithm>
 #include <vector>
 
 #include "report/explain/characters.h"
@@ -406,7 +407,9 @@ std::span<const Message> known_messages() {
     std::vector<Message> messages(std::begin(kMessages), std::end(kMessages));
     for (const journal::EngineMessage& one : journal::engine_messages()) {
       // A log's ranks are known by their prefixes, and such short anchors would slow the scan.
-      if (one.steps[0].figure == journal::Engine::kRank) continue;
+      if (std::ranges::count(one.steps, journal::Engine::kRank,
+                             &journal::EngineMessage::Step::figure) != 0)
+        continue;
       messages
           .emplace_back(one.refusal != journal::Engine::Refusal::kNone ? kRefusal : kEngine, kAny,
                         one.anchor)

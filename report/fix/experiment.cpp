@@ -42,7 +42,7 @@ bool may_be_waste(const Facts& facts, const Holding& holding) {
   };
   const Parts spare = facts.select([&](const Part& part) {
     return facts.holding_of(part) == &holding &&
-           (part.use == Use::kOld || (part.use == Use::kFresh && !part.birth.is_recorded &&
+           (part.use == Use::kOld || (part.use == Use::kFresh && part.role() == Role::kOther &&
                                       holding.through != Through::kGraph));
   });
   return facts.is_share(bytes_of(spare), 0.04) ||

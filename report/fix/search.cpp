@@ -63,7 +63,8 @@ class Search {
     for (const Offer* offer : plan) room += offer->remedy->reach == Reach::kRoom ? offer->bytes : 0;
     const int64_t whole = gpu_.bytes - experiments_.context();
     const double share = std::min(1.0, static_cast<double>(room) / static_cast<double>(whole));
-    return std::min(scaled(card - experiments_.context(), share * kPacking), too_much_);
+    return std::min(scaled(card - experiments_.context(), share * kPacking),
+                    with_margin ? std::min(too_much_, too_much_for_margin_) : too_much_);
   }
 
   // A need with which a real card is still likely to do, with half the margin.
@@ -115,8 +116,11 @@ class Search {
         return offer.replaces(*one) && (one == &offer || one->parts > offer.parts ||
                                         (one->parts == offer.parts && one->cost() <= offer.cost()));
       });
+      const bool is_next_step = std::ranges::any_of(plan_, [&](const Offer* one) {
+        return offer.replaces(*one) && one->remedy == offer.remedy;
+      });
       if (!offer.is_out_of_reach && !spent_.contains(&offer) && !is_step_back &&
-          offer.cost() <= most && with(plan_, offer))
+          (offer.cost() <= most || is_next_step) && with(plan_, offer))
         all.push_back(&offer);
     }
     return all;
@@ -163,12 +167,6 @@ class Search {
     learn_from(after);
   }
 
-  Cost dearest() const {
-    Cost most = Cost::kTime;
-    for (const Offer* offer : plan_) most = std::max(most, offer->cost());
-    return most;
-  }
-
   // A job's holders are looked for only when it runs out of memory.
   bool look_for_holders() {
     if (!searched_.insert(plan_).second || (plan_.empty() && first_.failure && now().need >= room_))
@@ -188,7 +186,7 @@ class Search {
       if (outcome.has_run && !is_leaking && outcome.need <= goal(plan_, true)) return;
       // The rest of the margin is not worth a change of results.
       const bool runs_without = outcome.has_run && outcome.need <= tolerable(plan_);
-      Plan open = candidates(runs_without || first_.has_run ? dearest() : Cost::kMethod);
+      Plan open = candidates(runs_without || first_.has_run ? Cost::kTime : Cost::kMethod);
       if (is_leaking || !outcome.has_run) {
         const Reach wanted = is_leaking ? Reach::kHeld : Reach::kRoom;
         std::erase_if(open, [&](const Offer* one) { return one->remedy->reach != wanted; });
@@ -248,17 +246,17 @@ class Search {
   }
 
   // Whether the job is better off after this failure on a card.
-  bool recover_from(const Outcome& failed) {
+  bool recover_from(const Outcome& failed, int64_t& too_much) {
     learn_from(failed);
     for (const Offer* offer : candidates(Cost::kNone)) {
       if (!offer->is_about_the_card()) continue;
       plan_ = with(plan_, *offer).value_or(plan_);
       spent_.insert(offer);
-      too_much_ = INT64_MAX;
+      too_much_ = too_much_for_margin_ = INT64_MAX;
       return true;
     }
     const int64_t lower = scaled(now().need, 0.9);
-    return std::exchange(too_much_, std::min(too_much_, lower)) > lower;
+    return std::exchange(too_much, std::min(too_much, lower)) > lower;
   }
 
   bool confirm() {
@@ -273,14 +271,14 @@ class Search {
         experiments_.runs() + 1 < kMostRuns && !(plan_.empty() && !first_.has_run)) {
       const Outcome smaller = experiments_.run(plan_, card_with_margin(measured));
       keeps_margin_ = smaller.has_run;
-      has_more_to_try_ =
-          smaller.failure && experiments_.runs() + 3 < kMostRuns && recover_from(smaller);
+      has_more_to_try_ = smaller.failure && experiments_.runs() + 3 < kMostRuns &&
+                         recover_from(smaller, too_much_for_margin_);
       if (has_more_to_try_) return false;
     }
     if (!tried_on_the_card_.insert(plan_).second) return false;
     last_ = plan_.empty() ? first_ : experiments_.run(plan_, gpu_.bytes);
     if (last_.failure && !first_.failure) room_ = last_.failure->room;
-    has_more_to_try_ = last_.failure && recover_from(last_);
+    has_more_to_try_ = last_.failure && recover_from(last_, too_much_);
     return last_.has_run;
   }
 
@@ -360,6 +358,7 @@ class Search {
   Words rejected_;
   int64_t room_ = INT64_MAX / 2;  // that the unchanged job had
   int64_t too_much_ = INT64_MAX;  // a need that has failed, less a tenth
+  int64_t too_much_for_margin_ = INT64_MAX;
   bool keeps_margin_ = false;
   bool has_more_to_try_ = false;
 };

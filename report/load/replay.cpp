@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <functional>
 #include <numeric>
 #include <sstream>
 
@@ -300,6 +301,10 @@ std::vector<std::string> command_of(const journal::Header& header) {
     const std::string& word = words.emplace_back(rest.substr(0, rest.find('\0')));
     rest.remove_prefix(std::min(word.size() + 1, rest.size()));
   }
+  // A process that has given itself a title leaves the rest blank.
+  if (words.size() > 2 &&
+      std::all_of(words.begin() + 1, words.end(), std::mem_fn(&std::string::empty)))
+    words.resize(1);
   return words;
 }
 

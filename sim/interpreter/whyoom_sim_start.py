@@ -34,6 +34,21 @@ def compile_no_kernels(builder: Any) -> None:
         os.environ["NVCC_APPEND_FLAGS"] = flags + " --fdevice-syntax-only"
 
 
+def sample_a_token(sampler: Any) -> None:
+    """A kernel of vLLM's says which requests got a token. With none, no request would end."""
+    real = sampler.Sampler.__call__
+
+    def sample(self: Any, logits: Any, batch: Any, *given: Any, **named: Any) -> Any:
+        output = real(self, logits, batch, *given, **named)
+        seen = batch.num_computed_tokens_np + batch.num_scheduled_tokens
+        output.num_sampled.copy_(sys.modules["torch"].from_numpy(seen >= batch.prefill_len_np))
+        output.sampled_token_ids.fill_(logits.shape[-1] // 2)  # far from any stop token
+        return output
+
+    if "prefill_len_np" in sampler.InputBatch.__annotations__:
+        sampler.Sampler.__call__ = sample
+
+
 class Waiting:
     """A finder that finds nothing, and so is told of every import."""
 
@@ -54,6 +69,7 @@ def begin() -> None:
     waiting = Waiting([])
     if os.environ.get("WHYOOM_SIM_VALUES") != "0":
         waiting.tasks.append(("torch.cuda", "_lazy_init", compute_values))
+        waiting.tasks.append(("vllm.v1.worker.gpu.sample.sampler", "Sampler", sample_a_token))
     if "WHYOOM_SIM_REAL_RANKS" in os.environ:
         waiting.tasks.append(("torch.distributed.rendezvous", "TCPStore", expect_no_other_ranks))
     if "WHYOOM_SIM_THROWAWAY" in os.environ:

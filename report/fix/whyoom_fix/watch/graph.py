@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import math
+import functools
 import re
 from typing import Any
 
@@ -61,18 +61,27 @@ def mixes_samples(node: Any) -> bool:
 
 
 def describe(root: Any, in_full: bool) -> dict[str, Any]:
+    """The sizes are filled in as backward runs."""
     everything = nodes_behind([root])
     described: dict[str, Any] = {"nodes": len(everything)}
-    if not in_full or len(everything) == MOST_NODES or not hasattr(root, "_input_metadata"):
+    if not in_full or len(everything) == MOST_NODES or not hasattr(root, "register_prehook"):
         return described
     reductions = reductions_behind(root)
     kinds = {kind for kind, _ in reductions}
     nodes = nodes_behind([one for _, node in reductions for one in inputs_of(node)])
     number = {node: place for place, node in enumerate(nodes)}
     is_plain = len(kinds) == 1 and not any(map(mixes_samples, nodes))
+    sizes = [0] * len(nodes)
+
+    def measure(place: int, gradients: Any) -> None:
+        sizes[place] = max((one.numel() for one in gradients if one is not None), default=0)
+
+    for node, place in number.items():
+        if node.next_functions:  # a weight's node outlives this graph
+            node.register_prehook(functools.partial(measure, place))
     return {
         **described,
         "reduction": kinds.pop() if is_plain else "other",
-        "sizes": [sum(math.prod(one.shape) for one in node._input_metadata[:1]) for node in nodes],
+        "sizes": sizes,
         "inputs": [[number[one] for one in inputs_of(node)] for node in nodes],
     }

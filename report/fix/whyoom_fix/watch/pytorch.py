@@ -189,13 +189,11 @@ def describe_variable(value: Any) -> dict[str, Any] | None:
     }
 
 
-def note_backward(loss: Any, retains: bool) -> None:
+def note_backward(loss: Any, retains: bool) -> dict[str, Any]:
     global most_nodes
     described = graph.describe(loss.grad_fn, in_full=backwards == 1)
     most_nodes = max(most_nodes, described["nodes"])
     note_latest("nodes", most=most_nodes)
-    if backwards == 1:
-        note("graph", **described)
     if backwards <= 4:
         frame = users_frames()[0]
         variables = {name: describe_variable(value) for name, value in frame.f_locals.items()}
@@ -203,6 +201,7 @@ def note_backward(loss: Any, retains: bool) -> None:
             frame.f_locals.clear()
         known = {name: one for name, one in variables.items() if one}
         note("backward", stack=stack(), variables=known, retains=retains)
+    return described
 
 
 def watch_backward() -> None:
@@ -217,15 +216,18 @@ def watch_backward() -> None:
         backwards += 1
         in_inference = False
         is_sampled = backwards <= 32 or backwards & (backwards - 1) == 0
+        described: dict[str, Any] = {}
         if is_sampled:
             with contextlib.suppress(Exception):
                 retains = given[1] if len(given) > 1 else named.get("retain_graph")
-                note_backward(next(tensors_in(losses)), bool(retains))
+                described = note_backward(next(tensors_in(losses)), bool(retains))
         depth += 1
         try:
             real(losses, *given, **named)
         finally:
             depth -= 1
+        if backwards == 1:
+            note("graph", **described)
         if torch.cuda.is_initialized():
             follow_peak()
         for model in models if is_sampled else ():
