@@ -134,7 +134,9 @@ def main(whyoom: str, cache: str, *names: str) -> int:
             ids = " + ".join(
                 change["id"] + "*" * change["changes_results"] for change in one["changes"]
             )
-            verdicts = "fits {fits!s:5}  runs on the card {runs_on_card!s:5}  same loss {is_same!s:5}"
+            verdicts = (
+                "fits {fits!s:5}  runs on the card {runs_on_card!s:5}  same loss {is_same!s:5}"
+            )
             cost = f"{one.get('runs', 0):2} runs {one['seconds']:3} s"
             print(f"{one['name']:28}", verdicts.format(**one), cost, ids, flush=True)
     print(f"{sum(one['fits'] for one in answers)} of {len(answers)} got a fix; * changes results")

@@ -40,7 +40,8 @@ import torch
 from transformers import LlamaConfig, LlamaForCausalLM, Trainer, TrainingArguments
 
 with torch.device("cuda"):
-    model = LlamaForCausalLM(LlamaConfig(hidden_size=256, intermediate_size=1024, num_hidden_layers=2))
+    config = LlamaConfig(hidden_size=256, intermediate_size=1024, num_hidden_layers=2)
+    model = LlamaForCausalLM(config)
 data = [{"input_ids": x, "labels": x} for x in torch.randint(32000, (64, 512))]
 settings = TrainingArguments("out", per_device_train_batch_size=32, max_steps=2, save_strategy="no")
 Trainer(model, settings, train_dataset=data).train()
@@ -262,7 +263,9 @@ def test_a_reports_last_line_finds_a_fix_for_that_card(tmp_path):
 def test_a_trainers_batch_is_accumulated_in_its_own_words(tmp_path):
     (tmp_path / "train.py").write_text(TRAINER)
     answer = fix(tmp_path, python_of(TORCHES[0]), "train.py")
-    size, steps = re.search(r"\+.*batch_size=(\d+).*accumulation_steps=(\d+)", answer["patch"]).groups()
+    size, steps = re.search(
+        r"\+.*batch_size=(\d+).*accumulation_steps=(\d+)", answer["patch"]
+    ).groups()
     assert int(size) * int(steps) == 32 and answer["changes"][0]["changes_results"] is False
 
 

@@ -52,7 +52,7 @@ void inherit(Descriptor& to, const Descriptor& from) {
   to.engine = std::max(to.engine, from.engine);
 }
 
-// A byte for every four elements of the largest tensor. docs/fit.md says how that was fitted.
+// A byte for every four elements of the largest tensor. See docs/internals/benchmarks.md.
 int64_t workspace_bytes(const Descriptor& plan) {
   return plan.engine == 0 ? std::min(plan.largest_tensor / 4, kLargestWorkspace) : 0;
 }

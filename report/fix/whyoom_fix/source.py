@@ -148,7 +148,7 @@ class Source(File):
                 values = rights if len(rights) == len(lefts) else [one.value] * len(lefts)
                 if self.scope_of(one) is scope:
                     found += [(one, v) for name, v in zip(lefts, values) if self.of(name) == target]
-        return sorted(found, key=lambda pair: self.begin(pair[0]))  # type: ignore[return-value]
+        return sorted(found, key=lambda pair: self.begin(pair[0]))
 
     def replace(self, node: ast.AST, text: str) -> list[Edit]:
         return [Edit(self, self.begin(node), self.end(node), text)]

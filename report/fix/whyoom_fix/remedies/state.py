@@ -8,7 +8,7 @@ from typing import Iterator
 
 from ..job import Change, Job, Note, Offer
 from ..settings import argument
-from ..source import Edit, all_of, keyword_of, name_of
+from ..source import all_of, keyword_of, name_of
 from .checkpointing import maker_of
 
 STATEFUL = ("Adam", "AdamW", "NAdam", "RAdam", "Adamax", "RMSprop", "Adagrad", "Adadelta")
@@ -99,7 +99,7 @@ def half_weights(job: Job, note: Note) -> Iterator[Offer]:
         made = value[-1][1]
         while name_of(made) in ("cuda", "to", "eval") and isinstance(made.func.value, ast.Call):  # type: ignore[attr-defined]
             made = made.func.value  # type: ignore[attr-defined]
-        edits: list[Edit] = source.suffix(made, f".to({dtype})")
+        edits = source.suffix(made, f".to({dtype})")
         edits += source.after(
             statement, f'{name}.forward = torch.autocast("cuda", {dtype})({name}.forward)'
         )

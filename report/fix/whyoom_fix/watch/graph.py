@@ -30,7 +30,7 @@ def nodes_behind(roots: list[Any]) -> list[Any]:
 
 
 def reduction_of(node: Any) -> str:
-    name = node.name()
+    name: str = node.name()
     if name in ("MeanBackward0", "SumBackward0"):
         return name[: name.index("B")].lower()
     if not LOSS.fullmatch(name) or getattr(node, "_saved_weight", None) is not None:

@@ -74,7 +74,7 @@ def generation(module: Any) -> None:
     @before(module.GenerationMixin, "generate")
     def _(model: Any, *given: Any, **named: Any) -> None:
         config = named.get("generation_config") or model.generation_config
-        first = given[0] if given else named.get("input_ids", named.get("inputs"))
+        first: Any = given[0] if given else named.get("input_ids", named.get("inputs"))
         batch = len(first)
         padding = named.get("pad_token_id", config.pad_token_id)
         note(

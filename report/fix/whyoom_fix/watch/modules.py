@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import inspect
 import sys
-from typing import Any, Iterator
+from typing import Any, Callable, Iterator
 
 from .notes import INSTALLED, place_of, users_frames
 
 # The libraries' own switches: a method, and what tells that the model has it and it is off.
-SWITCHES = {
+SWITCHES: dict[str, Callable[[Any], bool]] = {
     "gradient_checkpointing_enable": lambda one: (
         getattr(one, "supports_gradient_checkpointing", False) and not one.is_gradient_checkpointing
     ),
