@@ -124,7 +124,7 @@ std::optional<double> take_number(std::string_view& text) {
 }
 
 double unit_of(Engine::Figure figure) {
-  return figure < kShare ? 0x1p30 : figure < kTokens ? Engine::kWholeShare : 1;
+  return figure < Engine::kShare ? 0x1p30 : figure < Engine::kTokens ? Engine::kWholeShare : 1;
 }
 
 }  // namespace

@@ -1,5 +1,5 @@
 // The recording on disk: a header, then chunks of allocation slots and of interned entries.
-// docs/recording.md explains it. A change to any layout here is a new kVersion.
+// docs/internals/format.md explains it. A change to any layout here is a new kVersion.
 #pragma once
 
 #include <array>

@@ -215,11 +215,10 @@ print(len(history["error"]))
 
 
 def test_a_kept_graph_is_detached_at_its_own_line(tmp_path):
-    (tmp_path / "job.py").write_text(START + LEAK.format(steps=200, kept="model(x).abs().mean()"))
+    kept = "(x @ model[0].weight.T).exp().mean()"
+    (tmp_path / "job.py").write_text(START + LEAK.format(steps=200, kept=kept))
     answer = fix(tmp_path, OLD, "job.py")
-    assert '+    history["error"].append(model(x).abs().mean().detach())\n' in answer[
-        "patch"
-    ] or ids(answer) == ["no-grad"]
+    assert f'+    history["error"].append({kept}.detach())\n' in answer["patch"]
     assert follow(tmp_path, answer).out == "200\n"
 
 

@@ -102,6 +102,7 @@ def test_vllm_refuses_a_length_and_fix_gives_flags_with_which_it_starts(tmp_path
     command = [*SERVE, "--enforce-eager", "--gpu-memory-utilization", "0.95"]
     job = simulate(tmp_path, "3584MiB", command)
     assert (job.out + job.err).count("vLLM refused to start") == 1, job.err[-4000:]
+    assert "\nENGINE " in job.out + job.err and "\nCARD " not in job.out + job.err
     process = failed(tmp_path)
     engine, (cause, *_) = process["engine"], process["ooms"][-1]["causes"]
     assert engine["weights"] == pytest.approx(WEIGHTS, rel=0.05)
@@ -112,6 +113,24 @@ def test_vllm_refuses_a_length_and_fix_gives_flags_with_which_it_starts(tmp_path
     *same, flag, length = answer["command"]
     assert same == list(map(str, command)) and flag == "--max-model-len"
     assert 1024 < int(length) < answer["engine"]["tokens"] < LENGTH
+
+
+def test_a_refusal_on_two_cards_is_reported_once(tmp_path):
+    command = [*SERVE, "--enforce-eager", "--tensor-parallel-size", "2"]
+    job = simulate(tmp_path, "3GiB", [*command, "--gpu-memory-utilization", "0.6"], 2)
+    assert (job.out + job.err).count("vLLM refused to start") == 1, job.err[-4000:]
+    assert "Raise --gpu-memory-utilization to 0." in job.out + job.err
+    assert read_report(tmp_path)["verdict"] == "gpu-memory"
+
+
+def test_a_scripts_engine_gets_an_argument(tmp_path):
+    (tmp_path / "job.py").write_text(
+        'from vllm import LLM\n\nif __name__ == "__main__":\n'
+        '    LLM("model", load_format="dummy", enforce_eager=True, gpu_memory_utilization=0.3)\n'
+    )
+    answer = ask(tmp_path, "fix", "8GiB", [VLLM / "python", "job.py"])
+    share = float(re.search(r"\+.*gpu_memory_utilization=([\d.]+)", answer["patch"])[1])
+    assert WEIGHTS + LENGTH * PER_TOKEN < share * 8 * GIB
 
 
 def test_sglang_is_told_to_raise_its_share(tmp_path):
@@ -133,10 +152,10 @@ def test_fit_stops_a_server_and_counts_its_cache(tmp_path):
 
 def test_a_warm_up_that_runs_out_names_a_flag(tmp_path):
     command = [*SERVE, "--enforce-eager", "--max-num-batched-tokens", "131072"]
-    simulate(tmp_path, "4GiB", command)
+    assert "<string>" not in simulate(tmp_path, "4GiB", command).printed_report
     (cause, *_) = failed(tmp_path)["ooms"][-1]["causes"]
     count = re.search(r"Lower --max-num-batched-tokens to (\d+)", cause["advice"])
-    assert "profiling" in cause["finding"] and int(count[1]) < 131072
+    assert "profiling" in cause["finding"] and 131072 // 8 <= int(count[1]) < 131072
 
 
 @pytest.mark.parametrize("sleeps", [False, True])

@@ -46,7 +46,7 @@ std::string read_unchanged(const std::string& file, uint64_t started) {
 }
 
 // Takes the next statement, with the lines that continue it. Leaves out comments and what is in
-// strings.
+// strings, but for a key such as `["loss"]`.
 std::string take_statement(std::string_view& text, int& lines) {
   std::string statement;
   std::string_view quote;
@@ -66,7 +66,10 @@ std::string take_statement(std::string_view& text, int& lines) {
     } else if (c == '"' || c == '\'') {
       taken = text.starts_with(std::string(3, c)) ? 3 : 1;
       quote = text.substr(0, taken);
-      statement += '"';
+      const std::string_view rest = text.substr(taken);
+      const size_t length = std::ranges::find_if_not(rest, is_in_word) - rest.begin();
+      const bool is_key = statement.ends_with('[') && rest.substr(length).starts_with(quote);
+      statement += is_key ? '"' + std::string(rest.substr(0, length)) + '"' : "\"";
     } else if (c == '#') {
       is_comment = true;
     } else {
@@ -159,8 +162,11 @@ struct Wanted {
 
   // `history["loss"]` is not where `history["error"]` is filled.
   bool has_another_key(std::string_view after) const {
-    if (!starts_with_any(after, {"[\"", "['"}) || path.find("[\"") == path.npos) return false;
-    const std::string key(after.substr(2, after.find(after[1], 2) - 2));
+    const size_t end = after.find("\"]", 2);
+    if (!after.starts_with("[\"") || after.starts_with("[\"]") || end == after.npos ||
+        path.find("[\"") == path.npos)
+      return false;
+    const std::string key(after.substr(2, end - 2));
     return path.find("[\"" + key + "\"]") == path.npos;
   }
 

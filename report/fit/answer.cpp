@@ -103,7 +103,8 @@ std::string part_not_run(const Trial& trial, const Runner& runner, uint32_t step
   if (!runner.obstacle().empty())
     return fmt::format("{} failed on the simulator, and not for lack of memory: {}", what,
                        runner.obstacle());
-  return what + ", such as validation or saving, may need more. --to-end runs all of it.";
+  return what +
+         ", such as validation or saving, may need more. whyoom fit --to-end runs all of it.";
 }
 
 uint32_t steps_in(const Trial& trial) {

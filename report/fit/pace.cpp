@@ -40,6 +40,16 @@ uint64_t footprint(const Header& header) {
   return bytes;
 }
 
+// XLA may try out kernels for minutes, with many allocations and no step.
+bool may_tune_kernels(const Header& header) {
+  return std::ranges::any_of(gpus_of(header), [](const journal::Device& device) {
+    return std::ranges::any_of(device.pools, [](const journal::Pool& pool) {
+      return pool.framework == journal::Framework::kJax ||
+             pool.framework == journal::Framework::kTensorFlow;
+    });
+  });
+}
+
 // A job with an optimizer for each parameter takes many steps in one backward pass.
 uint32_t round_of(const Header& header) {
   return header.loop.pass != 0 ? std::min(header.step, header.loop.pass + 1) : header.step;
@@ -90,10 +100,11 @@ std::optional<Stop> Pace::judge(const Header& header, const Mark& mark) const {
   // One that allocates nothing now may be compiling, with all of its work to come.
   if (!has_settled_ && Clock::now() - mark.allocated > 2s && quiet_time < 3 * kMostTime)
     return std::nullopt;
-  const bool is_looping =
-      has_settled_ ? quiet_time >= kMostTime
-                   : header.allocations() > kRepetitions * mark.allocations &&
-                         quiet_time >= (header.loop.optimizer != 0 ? 5 * kMostTime : kQuietTime);
+  const bool may_step_later = header.loop.optimizer != 0 || may_tune_kernels(header);
+  const bool is_looping = has_settled_
+                              ? quiet_time >= kMostTime
+                              : header.allocations() > kRepetitions * mark.allocations &&
+                                    quiet_time >= (may_step_later ? 5 * kMostTime : kQuietTime);
   return is_looping ? std::optional(Stop::kNoSteps) : std::nullopt;
 }
 

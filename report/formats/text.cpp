@@ -191,6 +191,15 @@ std::string host_failure(const Process& process, const Cause& cause) {
   return out;
 }
 
+// An engine may free its weights before it prints its refusal, or have them in other processes.
+// What this one holds then says nothing of the cause.
+bool has_let_go(const Engine& engine, const Oom& oom) {
+  return oom.is_refusal &&
+         (engine.refusal == Engine::Refusal::kNoCache ||
+          engine.refusal == Engine::Refusal::kShortCache) &&
+         oom.moment.live_bytes() <= engine[Engine::kWeights].value_or(0) / 2;
+}
+
 std::string failure_within(const Process& process, const Oom& oom, const View& view, Room room) {
   std::string out = headline(oom_text(process, oom), process_text(process));
   out +=
@@ -205,7 +214,13 @@ std::string failure_within(const Process& process, const Oom& oom, const View& v
     out += paragraph("", next);
   if (const std::string need = step_need_text(process, oom); !need.empty())
     out += paragraph("STEP NEEDS", need);
-  out += "\n" + state(process, oom.moment, view, oom.request.origin, room) + copy_note(process);
+  out += "\n" +
+         (has_let_go(process.engine, oom)
+              ? engine_text(process.engine, oom.moment) +
+                    paragraph("COVERAGE", std::string("These are the engine's own figures.") +
+                                              (process.simulated ? " The GPU was simulated." : ""))
+              : state(process, oom.moment, view, oom.request.origin, room)) +
+         copy_note(process);
   if (const Bytes hole = oom.largest_hole; hole && oom.request.bytes &&
                                            *hole >= static_cast<int64_t>(*oom.request.bytes) &&
                                            oom.request.bytes < INT64_MAX) {

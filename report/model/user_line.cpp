@@ -65,6 +65,13 @@ int distance_from_user(const StackFrame& frame) {
   return is_system ? 5 : 4;
 }
 
+// multiprocessing starts one with `python -c`, which is no line of the user's.
+bool starts_a_worker(const StackFrame& callee, const StackFrame& caller) {
+  constexpr std::string_view kStarters[] = {"/multiprocessing/spawn.py",
+                                            "/multiprocessing/forkserver.py"};
+  return caller.file && *caller.file == "<string>" && mentions(callee.file, kStarters);
+}
+
 std::string file_name(const std::string& path) { return path.substr(path.rfind('/') + 1); }
 
 }  // namespace
@@ -73,6 +80,7 @@ const StackFrame* user_frame(const Stack& stack) {
   const StackFrame* best = nullptr;
   int best_distance = 0;
   for (const StackFrame& frame : stack) {
+    if (&frame != stack.data() && starts_a_worker((&frame)[-1], frame)) continue;
     const int distance = distance_from_user(frame);
     if (best == nullptr || distance < best_distance) {
       best = &frame;
