@@ -67,7 +67,7 @@ struct Engine {
   bool is_possible() const;
 };
 
-struct EngineMessage {
+struct EngineMessage {  // NOLINT(clang-analyzer-optin.performance.Padding): in a row's order
   struct Step {
     std::string_view after;  // words before the figure, which need not come at once
     Engine::Figure figure = Engine::kNothing;

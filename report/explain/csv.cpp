@@ -24,7 +24,7 @@ constexpr std::string_view kTimeNames[] = {"tsns", "timestamp", "date",
 std::vector<std::string> names_in(std::string_view header, char separator) {
   std::vector<std::string> names(1);
   for (const unsigned char c : header) {
-    if (c == separator) {
+    if (static_cast<char>(c) == separator) {
       names.emplace_back();
     } else if (c != '"' && c != '@' && c != '\r' && c != ' ') {
       names.back() += static_cast<char>(std::tolower(c));

@@ -196,12 +196,12 @@ class Search {
         aim = std::max(aim, std::min(tolerable(plan_), outcome.need - 1));
       const Offer* offer =
           outcome.has_run || open.empty() ? next_offer(open, plan_, outcome, aim) : open[0];
+      const bool may_keep_too_much =
+          outcome.has_run &&
+          (is_leaking || (!runs_without && outcome.profile.old > gpu_.bytes / 10));
       if (offer != nullptr) {
         attempt(*offer);
-      } else if (runs_without && !is_leaking) {
-        return;
-      } else if (!outcome.has_run || !(is_leaking || outcome.profile.old > gpu_.bytes / 10) ||
-                 !look_for_holders()) {
+      } else if (!may_keep_too_much || !look_for_holders()) {
         return;
       }
     }

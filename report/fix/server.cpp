@@ -45,7 +45,7 @@ void set_flag(const Words& command, const std::string& name, const std::string& 
     const bool is_apart = given.size() == command[at].size() && at + 1 < command.size();
     offer.text += ", in place of " +
                   (is_apart ? command[at + 1] : command[at].substr(command[at].find('=') + 1));
-    offer.words[is_apart ? at + 1 : at] = is_apart ? value : flag + "=" + value;
+    offer.words[is_apart ? at + 1 : at] = is_apart ? value : fmt::format("{}={}", flag, value);
     return;
   }
   offer.more_words = value.empty() ? Words{flag} : Words{flag, value};
