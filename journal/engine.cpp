@@ -144,7 +144,7 @@ void EngineMessage::read(std::string_view text, Engine& engine) const {
         is_there && figure != kNothing ? take_number(text) : std::nullopt;
     const double value = number.value_or(0) * unit_of(figure);
     if (!number || std::abs(value) >= kLargest) break;
-    read.set(figure, std::llround(value));
+    read.set(figure, static_cast<int64_t>(value + (value < 0 ? -0.5 : 0.5)));  // with no libm
   }
   if (name != kAny) read.name = name;
   if (refusal != Refusal::kNone || stage == kStarted) read.refusal = refusal;

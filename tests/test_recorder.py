@@ -184,6 +184,6 @@ def test_the_library_needs_only_libc_and_exports_only_hooks():
     assert needed and all(re.match(r"lib(c|dl|pthread)\.so|ld-linux", name) for name in needed)
     symbols = subprocess.check_output(["nm", "-DC", "--defined-only", "-j", LIBRARY], text=True)
     hook = r"cu|dl(sym|close)$|_[eE]xit$|execv|InitializeInjection$|TFE?_"
-    hook += "|dup[23]$|freopen|__asan_default_options$"
+    hook += "|dup[23]$|freopen|write$|posix_spawnp?$|__asan_default_options$"
     hook += "|(at|c10|torch|tsl|tensorflow|stream_executor|xla)::"
     assert [name for name in symbols.splitlines() if not re.match(hook, name)] == []

@@ -140,4 +140,7 @@ def test_the_demo_prints_what_the_readme_shows(tmp_path):
         return text[text.index("CAUSE ") : text.index("Full report")]
 
     assert re.search(r"\nFAILED .*shape\[4,128,256,256\]", result.stderr)
-    assert body(result.stderr) == body((ROOT / "README.md").read_text())
+    readme = (ROOT / "README.md").read_text()
+    assert body(result.stderr) == body(readme)
+    assert result.stdout[: result.stdout.index("\nGPU ")] in readme
+    assert "step 3 of 3 done" in result.stdout

@@ -136,8 +136,8 @@ def test_another_recording_is_never_overwritten(recordings, tmp_path):
 def test_colour_and_bars_are_for_a_terminal(recordings):
     command = ["report", recordings["transformer"]]
     log = text_of(*command)
-    assert re.fullmatch(r"[ -~\n]+", log) and log.endswith("--format html -o oom.html\n")
-    assert len(log.splitlines()) <= 25 and max(map(len, log.splitlines()[:-1])) <= 100
+    assert re.fullmatch(r"[ -~\n]+", log) and "-o oom.html\nFind a fix:  whyoom fix " in log
+    assert len(log.splitlines()) <= 25 and max(map(len, log.splitlines()[:-2])) <= 100
     painted, plain = on_terminal(*command), on_terminal(*command, NO_COLOR="1")
     assert "\x1b[1;31mCAUSE" in painted and "█" in plain
     assert (

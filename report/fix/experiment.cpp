@@ -152,6 +152,7 @@ const Json& Outcome::note(std::string_view kind) const {
 
 Experiments::Experiments(const fit::Options& options, const Gpu& gpu)
     : options_(options),
+      card_(gpu.bytes),
       has_bfloat16_(gpu.capability == 0 || gpu.capability >= 80),
       runner_(options, gpu) {}
 
@@ -179,6 +180,7 @@ Outcome Experiments::outcome_of(const Plan& plan, int64_t card, fit::Horizon hor
   fit::Setup setup{variant.variables, {}, is_watched ? write_package : nullptr};
   // An engine is never run on an unlimited card, so its script's calls are noted at once.
   if (runs_ == 0) setup = {{{"WHYOOM_SIM_SURVEY_CALLS", "1"}}, {}, write_package};
+  if (is_watched) setup.variables["WHYOOM_SIM_SURVEY_CARD"] = std::to_string(card_);
   for (const Offer* offer : plan) setup.cards = std::max(setup.cards, offer->cards);
   for (const auto& [path, file] : variant.patch) setup.files[fs::absolute(path)] = file.text();
   // Each further round of generation would take as long again, and need no more.

@@ -64,6 +64,7 @@ class Experiments {
   Outcome outcome_of(const Plan& plan, int64_t card, fit::Horizon horizon, bool is_watched);
 
   fit::Options options_;
+  int64_t card_;
   bool has_bfloat16_;
   fit::Runner runner_;  // as the unchanged job has left it
   std::map<Plan, Outcome> measured_;

@@ -337,20 +337,20 @@ std::string fix_line(const Process& process, const Oom& oom) {
 
 std::string process_report(const Process& process, const View& view, bool with_state) {
   const std::string more = "\nFull report: " + command_for(process) + "\n";
+  const auto with_commands = [&](const Oom& oom) {
+    const std::string text = failure(process, oom, view);
+    const std::string fix = fix_line(process, oom);
+    const bool is_full = !fix.empty() && lines_in(text) >= kScreenLines;
+    return text + more.substr(is_full ? 1 : 0) + fix;
+  };
   if (view.at == At::kPeak || view.at == At::kEnd) return outcome(process, view, true);
   if (view.at == At::kOom) {
     const std::vector<Shown> shown = moments_shown(process, view);
-    return shown.empty() ? outcome(process, view, false)
-                         : failure(process, *shown[0].oom, view) + more;
+    return shown.empty() ? outcome(process, view, false) : with_commands(*shown[0].oom);
   }
   const auto tables = [&] { return view.shapes_tables() ? states(process, view) : ""; };
   if (process.host_kill) return host_failure(process, *process.host_kill) + tables() + more;
-  if (const Oom* oom = telling_oom(process)) {
-    const std::string text = failure(process, *oom, view);
-    const std::string fix = fix_line(process, *oom);
-    const bool is_full = !fix.empty() && lines_in(text) >= kScreenLines;
-    return text + more.substr(is_full ? 1 : 0) + fix;
-  }
+  if (const Oom* oom = telling_oom(process)) return with_commands(*oom);
   if (const Fault* fault = process.open_fault()) {
     return headline(device_in_full(fault->moment) + " had a fault" + when_text(fault->moment),
                     process_text(process)) +

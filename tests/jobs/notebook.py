@@ -51,6 +51,7 @@ try:
     seen["kept"] = cell("print(weights)")
     cell("%reset -f")
 
+    client.execute("import time; time.sleep(1)")  # until both are in the queue
     first, queued = client.execute("%load_ext whyoom"), client.execute("print('too early')")
     seen["restart"], seen["queued"] = output_of(first), output_of(queued)
     time.sleep(2)

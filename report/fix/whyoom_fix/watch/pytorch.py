@@ -11,7 +11,7 @@ import weakref
 from collections.abc import Mapping
 from typing import Any, Iterator
 
-from . import graph, modules
+from . import card, graph, modules
 from .libraries import call
 from .notes import (
     INSTALLED,
@@ -241,6 +241,7 @@ def watch_backward() -> None:
 def watch(module: Any) -> None:
     global torch
     torch = module
+    card.pretend(torch.cuda)
     watch_calls(torch.nn.Module)
     watch_backward()
     made: dict[int, dict[str, Any]] = {}
