@@ -130,7 +130,7 @@ def test_a_scripts_engine_gets_an_argument(tmp_path):
     )
     answer = ask(tmp_path, "fix", "8GiB", [VLLM / "python", "job.py"])
     share = float(re.search(r"\+.*gpu_memory_utilization=([\d.]+)", answer["patch"])[1])
-    assert WEIGHTS + LENGTH * PER_TOKEN < share * 8 * GIB
+    assert share * 8 * GIB > WEIGHTS + LENGTH * PER_TOKEN
 
 
 def test_sglang_is_told_to_raise_its_share(tmp_path):

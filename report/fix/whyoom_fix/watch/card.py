@@ -1,4 +1,4 @@
-"""A job that sizes itself by its card is told of the user's, while it is measured on a larger one."""
+"""A job that sizes itself by its card is told of the real one, while it is measured."""
 
 from __future__ import annotations
 
