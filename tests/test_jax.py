@@ -84,3 +84,9 @@ def test_a_search_for_a_batch_size_prints_no_report(scenario):
     job = scenario("search")
     assert [oom["outcome"] for oom in job.process["ooms"]] == ["recovered"] * job.facts["caught"]
     assert (job.code, job.facts["caught"]) == (3, 2) and "FAILED" not in job.err
+
+
+def test_a_program_may_return_one_of_its_constants(tmp_path):
+    code = "import jax, numpy; jax.jit(lambda: numpy.arange(64.0))().block_until_ready()"
+    job = run(tmp_path, [python_of("jax-0.12@3.13"), "-c", code], size="2GiB")
+    assert job.code == 0, job.err

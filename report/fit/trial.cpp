@@ -398,6 +398,8 @@ std::string last_line_of(std::string_view output) {
   std::istringstream lines{std::string(output)};
   for (std::string line; std::getline(lines, line);) {
     if (!line.empty() && !line.starts_with("whyoom: ")) last = line;
+    // XLA's and TensorFlow's fatal checks, as "F1231 ...", which a native stack follows.
+    if (line.find_first_not_of("0123456789", 1) == 5 && line.starts_with('F')) break;
   }
   return shortened(printable(last), kLongest);
 }

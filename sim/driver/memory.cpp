@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "sim/driver/card.h"
+#include "sim/driver/modules.h"
 #include "sim/driver/tracing.h"
 
 using whyoom::sim::current_context;
@@ -98,18 +99,17 @@ CUresult cuMemFreeHost(void* address) {
 
 CUresult cuPointerGetAttribute(void* value, CUpointer_attribute attribute, CUdeviceptr address) {
   const auto region = Machine::get().region_at(pointer(address));
-  if (!region) return CUDA_ERROR_INVALID_VALUE;
+  if (!region && !whyoom::sim::is_in_a_modules_variable(address)) return CUDA_ERROR_INVALID_VALUE;
+  // Pinned memory and variables belong to the context that made them, which is taken to be this
+  // one.
+  const int own = current_context() != nullptr ? current_context()->device : 0;
+  const bool is_pinned = region && region->device == Machine::kHost;
   switch (attribute) {
     case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
-      *static_cast<unsigned*>(value) =
-          region->device == Machine::kHost ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
+      *static_cast<unsigned*>(value) = is_pinned ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
       return CUDA_SUCCESS;
     case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
-      // Pinned memory belongs to the context that asked for it, which is taken to be this one.
-      *static_cast<int*>(value) = region->device != Machine::kHost ? region->device
-                                  : whyoom::sim::current_context() != nullptr
-                                      ? whyoom::sim::current_context()->device
-                                      : 0;
+      *static_cast<int*>(value) = region && !is_pinned ? region->device : own;
       return CUDA_SUCCESS;
     case CU_POINTER_ATTRIBUTE_IS_MANAGED:
       *static_cast<unsigned*>(value) = whyoom::sim::is_in_managed_pool(address) ? 1 : 0;

@@ -1,9 +1,12 @@
 // Loaded code. Only its variables matter: XLA keeps its constants there, and copies into them.
+#include "sim/driver/modules.h"
+
 #include <cuda.h>
 #include <elf.h>
 
 #include <cstring>
 #include <map>
+#include <mutex>
 #include <span>
 #include <string>
 #include <vector>
@@ -21,6 +24,20 @@ struct CUmod_st {
 };
 
 namespace {
+
+// Those whose addresses have been asked for. It outlives the job's own destructors.
+struct Variables {
+  std::mutex lock;
+  std::map<uintptr_t, size_t, std::greater<>> sizes;
+};
+Variables& known() {
+  static auto* variables = new Variables;
+  return *variables;
+}
+
+uintptr_t start_of(const CUmod_st::Variable& variable) {
+  return reinterpret_cast<uintptr_t>(variable.memory.data());
+}
 
 CUresult load(CUmodule* module, const void* image) {
   *module = new CUmod_st;
@@ -46,6 +63,12 @@ CUresult load(CUmodule* module, const void* image) {
 
 }  // namespace
 
+bool whyoom::sim::is_in_a_modules_variable(uintptr_t address) {
+  const std::lock_guard guard(known().lock);
+  const auto below = known().sizes.lower_bound(address);
+  return below != known().sizes.end() && address - below->first < below->second;
+}
+
 extern "C" {
 
 CUresult cuModuleLoad(CUmodule* module, const char* /*path*/) { return load(module, ""); }
@@ -58,6 +81,9 @@ CUresult cuModuleLoadDataEx(CUmodule* module, const void* image, unsigned /*coun
 }
 
 CUresult cuModuleUnload(CUmodule module) {
+  if (module == nullptr) return CUDA_SUCCESS;
+  const std::lock_guard guard(known().lock);
+  for (const auto& entry : module->variables) known().sizes.erase(start_of(entry.second));
   delete module;
   return CUDA_SUCCESS;
 }
@@ -65,7 +91,9 @@ CUresult cuModuleUnload(CUmodule module) {
 CUresult cuModuleGetGlobal(CUdeviceptr* address, size_t* bytes, CUmodule module, const char* name) {
   const auto found = module->variables.find(name);
   if (found == module->variables.end()) return CUDA_ERROR_NOT_FOUND;
-  if (address != nullptr) *address = reinterpret_cast<CUdeviceptr>(found->second.memory.data());
+  const std::lock_guard guard(known().lock);
+  known().sizes[start_of(found->second)] = found->second.bytes;
+  if (address != nullptr) *address = start_of(found->second);
   if (bytes != nullptr) *bytes = found->second.bytes;
   return CUDA_SUCCESS;
 }

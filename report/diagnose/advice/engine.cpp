@@ -126,8 +126,11 @@ Offer larger_share(const Case& it) {
     least = static_cast<double>(*weights + kUsualExtra) / *whole;
   }
   if (!least) {
-    if (now >= most || said[Engine::kLengthPossible]) return {};
-    return setting_share(facts, "Raise", most, "the log does not show whether that is enough");
+    if (now >= most || (facts.is_from_log && said[Engine::kLengthPossible])) return {};
+    // With tensor parallelism, the process that refuses has been told neither share nor weights.
+    return setting_share(facts, "Raise", most,
+                         facts.is_from_log ? "the log does not show whether that is enough"
+                                           : "if it is lower now, that may be enough");
   }
   if (*least >= most) return {};
   // With no cache yet, the least that starts would hold next to nothing.
