@@ -196,6 +196,12 @@ def test_a_scripts_own_nodes_are_not_the_launchers(tmp_path):
     assert "=8 train.py --num_nodes 5000" in fit(tmp_path, "--verbose", *command).stderr
 
 
+@pytest.mark.parametrize("card", ["RTX-4090", "V100-16GB", "RTX-5090"])
+def test_cub_runs_on_a_card_that_the_wheel_was_not_compiled_for(tmp_path, card):
+    code = "import torch; print(torch.ones(9, dtype=int, device='cuda').cumsum(0)[-1].item())"
+    assert run(tmp_path, [python_of(TORCHES[0]), "-c", code], size=card).out == "9\n"
+
+
 def test_a_named_card_is_that_card(tmp_path):
     ask = "import torch; p = torch.cuda.get_device_properties(0);"
     ask += "free, all = torch.cuda.mem_get_info();"

@@ -87,6 +87,10 @@ def test_a_search_for_a_batch_size_prints_no_report(scenario):
 
 
 def test_a_program_may_return_one_of_its_constants(tmp_path):
-    code = "import jax, numpy; jax.jit(lambda: numpy.arange(64.0))().block_until_ready()"
-    job = run(tmp_path, [python_of("jax-0.12@3.13"), "-c", code], size="2GiB")
+    code = """import jax, numpy
+def program(x):
+    end = jax.lax.scan(lambda c, _: (c * x, None), numpy.sin(numpy.arange(64.0)), length=9)
+    return x + 1, end, numpy.cos(numpy.arange(4096.0))
+jax.block_until_ready(jax.jit(program)(2.0))"""
+    job = run(tmp_path, [python_of(JAXES[0]), "-c", code], size="2GiB")
     assert job.code == 0, job.err

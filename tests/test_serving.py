@@ -141,13 +141,16 @@ def test_sglang_is_told_to_raise_its_share(tmp_path):
     assert engine["tokens"] == pytest.approx(engine["cache"] / PER_TOKEN, rel=0.02)
 
 
-def test_fit_stops_a_server_and_counts_its_cache(tmp_path):
-    answer = ask(tmp_path, "fit", "8GiB", [*SERVE, "--enforce-eager"])
+@pytest.mark.parametrize("command", [SERVE, LAUNCH[:7]], ids=["vllm", "sglang"])
+def test_fit_stops_a_server_with_its_defaults_and_counts_its_cache(tmp_path, command):
+    answer = ask(tmp_path, "fit", "L4", command)
     engine = answer["engine"]
     assert (answer["stopped"], answer["runs"]) == ("ready", 1)
     assert engine["tokens"] == pytest.approx(engine["cache"] / PER_TOKEN, rel=0.02)
     assert engine["sequences"] == engine["tokens"] // LENGTH
-    assert WEIGHTS + LENGTH * PER_TOKEN < answer["needs"] < WEIGHTS + LENGTH * PER_TOKEN + 2 * GIB
+    # SGLang's own share leaves much of the card alone.
+    least = WEIGHTS + LENGTH * PER_TOKEN
+    assert least < answer["needs"] < least + (2 if command == SERVE else 8) * GIB
 
 
 def test_a_warm_up_that_runs_out_names_a_flag(tmp_path):

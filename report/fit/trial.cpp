@@ -101,12 +101,15 @@ class Listener {
 };
 
 // An engine's start is long and repeats itself, and a server never ends.
-std::optional<Stop> engines_stop(const Trial& trial, std::optional<Stop> paced) {
+// `starting` is when it was last seen to be. A server is given time to listen after that.
+std::optional<Stop> engines_stop(const Trial& trial, std::optional<Stop> paced,
+                                 Clock::time_point& starting) {
   using Stage = journal::Engine::Stage;
   if (!trial.is_an_engines()) return paced;
   if (trial.card == kUnlimited) return Stop::kAsked;  // it would take all of that
   if (trial.engine.stage == Stage::kListening) return Stop::kReady;
-  return trial.engine.stage == Stage::kStarted ? paced : std::nullopt;
+  if (trial.engine.stage == Stage::kStarting) starting = Clock::now();
+  return Clock::now() - starting > 90s ? paced : std::nullopt;
 }
 
 // The recordings whose mirrors have appeared in a folder.
@@ -181,6 +184,7 @@ void follow(pid_t job, const fs::path& folder, RecordingFolder& recordings, Pace
   constexpr auto kTimeToWithdrawOom = 1s;
   const DiskBudget disk(folder);
   auto without_oom = Clock::now();
+  auto starting = Clock::now();
   auto next_word = Clock::now() + 60s;
   for (int pause = 0; waitpid(job, &trial.status, WNOHANG) == 0; ++pause) {
     const std::vector<journal::Header>& headers = recordings.headers();
@@ -199,7 +203,7 @@ void follow(pid_t job, const fs::path& folder, RecordingFolder& recordings, Pace
       if (notes.find("\ngenerates\t") != notes.npos) pace.allow_generation();
       if (notes.find("\nendless\t") != notes.npos && trial.had_settled) stop = Stop::kRepeats;
     }
-    stop = engines_stop(trial, stop);
+    stop = engines_stop(trial, stop, starting);
     if (!first_oom(headers, false)) without_oom = Clock::now();
     if (stop || Clock::now() - without_oom > kTimeToWithdrawOom) {
       kill(job, SIGSTOP);  // at once: finding all its processes takes a while

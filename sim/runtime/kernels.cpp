@@ -1,6 +1,8 @@
 // Kernels. A launch does nothing, but what callers ask about a kernel must be plausible.
 #include <cuda_runtime_api.h>
 
+#include <algorithm>
+
 #include "sim/interpreter/links.h"
 #include "sim/runtime/kernel_names.h"
 #include "sim/runtime/static_runtime.h"
@@ -53,7 +55,10 @@ cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* /*
   attributes->localSizeBytes = 0;
   attributes->maxThreadsPerBlock = 1024;
   attributes->numRegs = 32;
-  attributes->ptxVersion = attributes->binaryVersion = whyoom::sim::capability();
+  // CUB refuses an architecture that it was not compiled for, and no wheel is for all: 8.9
+  // runs 8.6's.
+  const int capability = std::clamp<int>(whyoom::sim::capability(), 75, 90);
+  attributes->ptxVersion = attributes->binaryVersion = capability == 89 ? 86 : capability;
   attributes->maxDynamicSharedSizeBytes = 49152;
   return cudaSuccess;
 }
