@@ -153,6 +153,11 @@ def test_fit_stops_a_server_with_its_defaults_and_counts_its_cache(tmp_path, com
     assert least < answer["needs"] < least + (2 if command == SERVE else 8) * GIB
 
 
+def test_a_cache_that_overfills_the_card_gets_a_smaller_share(tmp_path):
+    answer = ask(tmp_path, "fix", "8GiB", [*LAUNCH, "--mem-fraction-static", "0.99"])
+    assert 0.6 < float(answer["command"][-1]) < 0.9
+
+
 def test_a_warm_up_that_runs_out_names_a_flag(tmp_path):
     command = [*SERVE, "--enforce-eager", "--max-num-batched-tokens", "131072"]
     assert "<string>" not in simulate(tmp_path, "4GiB", command).printed_report

@@ -167,6 +167,13 @@ Offer smaller_share(const Case& it) {
   const Stage stage = stage_of(facts);
   if (facts.oom.is_refusal || stage == Stage::kLoading || stage == Stage::kProfiling) return {};
   const double now = share_of(facts).value_or(0.9);
+  // The request is for the cache itself, and what comes after that needs room too.
+  if (stage == Stage::kCache && whole) {
+    const int64_t uncounted = facts.engine[Engine::kShare] ? 0 : facts.request;
+    const double share =
+        down(now + static_cast<double>(uncounted - facts.shortfall) / *whole - 0.15);
+    if (share > 0) return setting_share(facts, "Lower", share, "the cache holds fewer tokens");
+  }
   const double missing = whole ? static_cast<double>(facts.shortfall + facts.request) / *whole : 0;
   // The cache is what gives way, and some of it has to stay.
   const Bytes cache = account_of(facts.engine, facts.oom.moment).cache;
