@@ -197,19 +197,20 @@ Offer fewer_at_once(const Case& it) {
           ? static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(std::clamp<int64_t>(
                 2 * facts.request / std::max<int64_t>(facts.request - facts.shortfall, 1), 2, 8))))
           : 2;
-  // A setting may be logged by another process. The failed tensor has a row for each of its units.
-  const auto setting_now = [&](Engine::Figure figure, int64_t usual) {
-    return said[figure].value_or(origin.shape && origin.shape->size() == 2 ? origin.shape->front()
-                                                                           : usual);
-  };
+  // A setting may be logged by another process. The failed tensor has a row for each token, which
+  // can be many more than there are sequences.
+  const auto rows = origin.shape && origin.shape->size() == 2
+                        ? std::optional<int64_t>(origin.shape->front())
+                        : std::nullopt;
   if (is_by_sequence) {
-    const std::string count =
-        std::to_string(std::max<int64_t>(setting_now(Engine::kSequences, 256) / parts, 1));
+    const int64_t now =
+        said[Engine::kSequences].value_or(std::min<int64_t>(rows.value_or(256), 256));
+    const std::string count = std::to_string(std::max<int64_t>(now / parts, 1));
     return setting("Lower", is_sglang(facts) ? "max_running_requests" : "max_num_seqs", count,
                    "fewer requests run at once");
   }
-  const std::string count =
-      std::to_string(std::max<int64_t>(setting_now(Engine::kBatchedTokens, 4096) / parts, 64));
+  const int64_t now = said[Engine::kBatchedTokens].value_or(rows.value_or(4096));
+  const std::string count = std::to_string(std::max<int64_t>(now / parts, 64));
   return setting("Lower", is_sglang(facts) ? "chunked_prefill_size" : "max_num_batched_tokens",
                  count, "long prompts start more slowly");
 }
