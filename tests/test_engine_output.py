@@ -22,3 +22,14 @@ def test_workers_that_lose_the_library_are_said_to(tmp_path):
         job = run(tmp_path / how, [OLD, "-c", textwrap.dedent(launcher)], how)
         assert job.code == 0 and job.err.count("its workers were not recorded") == 1
         assert "lib/libwhyoom.so" in job.err
+
+
+def test_an_engine_that_is_laid_out_otherwise_still_runs_on_the_simulator(tmp_path):
+    code = """import sys, types, torch
+name = "vllm.v1.worker.gpu.sample.sampler"
+torch.ones(1, device="cuda")
+sys.modules[name] = types.ModuleType(name)
+sys.modules[name].Sampler = type("Sampler", (), {})
+import this"""
+    job = run(tmp_path, [OLD, "-c", code], size="1GiB")
+    assert job.code == 0, job.err

@@ -1,5 +1,6 @@
 """Prepares PyTorch for the simulator, as soon as each part of it has been imported."""
 
+import contextlib
 import os
 import sys
 from typing import Any, Callable, List, Tuple
@@ -45,7 +46,8 @@ def sample_a_token(sampler: Any) -> None:
         output.sampled_token_ids.fill_(logits.shape[-1] // 2)  # far from any stop token
         return output
 
-    if "prefill_len_np" in sampler.InputBatch.__annotations__:
+    fields = {"prefill_len_np", "num_computed_tokens_np", "num_scheduled_tokens"}
+    if fields <= sampler.InputBatch.__annotations__.keys():
         sampler.Sampler.__call__ = sample
 
 
@@ -60,7 +62,8 @@ class Waiting:
             module, name, action = task
             if name in getattr(sys.modules.get(module), "__dict__", ()):
                 self.tasks.remove(task)
-                action(sys.modules[module])
+                with contextlib.suppress(AttributeError):  # of a version that is laid out otherwise
+                    action(sys.modules[module])
         if not self.tasks:  # a new list, as the import is going through the old one
             sys.meta_path = [finder for finder in sys.meta_path if finder is not self]
 
